@@ -1,0 +1,94 @@
+/**
+ * Builds `dist/esm` for bundlers and browsers, and `dist/cjs` for Node. There `import` goes through
+ * a wrapper around the CommonJS files, so a program that uses both still has one scheduler.
+ */
+import { existsSync, rmSync } from "node:fs";
+import { readdir, readFile, writeFile } from "node:fs/promises";
+import { resolve } from "node:path";
+import { build, type Plugin } from "esbuild";
+import { defineConfig } from "tsup";
+
+const subpaths = ["node", "threads", "testing", "debug"].filter((name) =>
+  existsSync(`src/${name}/index.ts`),
+);
+const entry = {
+  index: "src/index.ts",
+  ...Object.fromEntries(subpaths.map((name) => [name, `src/${name}/index.ts`])),
+};
+
+/**
+ * Makes every entry reach the whole core, which keeps the core in one chunk. Between CommonJS
+ * chunks each call goes through two getters, and the hot path must not.
+ */
+const oneCoreChunk: Plugin = {
+  name: "one-core-chunk",
+  setup(bundler) {
+    const entries = new Set(subpaths.map((name) => resolve(`src/${name}/index.ts`)));
+    bundler.onResolve({ filter: /^whole-core$/ }, () => ({
+      path: resolve(entry.index),
+      sideEffects: true,
+    }));
+    bundler.onLoad({ filter: /index\.ts$/ }, async ({ path }) => {
+      if (!entries.has(path)) return undefined;
+      return { contents: `import "whole-core";${await readFile(path, "utf8")}`, loader: "ts" };
+    });
+  },
+};
+
+/** tsup's own CommonJS output either repeats the core in each entry or rewrites its classes. */
+async function convertToCommonJs(): Promise<void> {
+  const { metafile } = await build({
+    entryPoints: (await readdir("dist/esm")).map((file) => `dist/esm/${file}`),
+    outdir: "dist/cjs",
+    format: "cjs",
+    platform: "node",
+    bundle: true,
+    metafile: true,
+    ignoreAnnotations: true,
+    banner: { js: '"use strict";' },
+    // p-limit has no CommonJS build, so it alone is inlined.
+    external: ["./chunk-*", "abort-controller-x", "@sinonjs/fake-timers"],
+  });
+  await writeFile("dist/cjs/package.json", '{ "type": "commonjs" }\n');
+  for (const name of Object.keys(entry)) {
+    const names = Object.keys(await import(resolve(`dist/esm/${name}.js`))).join(", ");
+    const wrapper = `import entry from "./${name}.js";\nexport const { ${names} } = entry;\n`;
+    await writeFile(`dist/cjs/${name}.mjs`, wrapper);
+    await writeFile(`dist/cjs/${name}.d.mts`, `export * from "./${name}.js";\n`);
+  }
+  const inlined = new Set(
+    Object.keys(metafile.inputs).flatMap((path) => /.*node_modules\/[^/]+/.exec(path) ?? []),
+  );
+  const licences = [...inlined].map(
+    async (folder) =>
+      `${folder.split("/").at(-1)}\n\n${await readFile(`${folder}/license`, "utf8")}`,
+  );
+  await writeFile("dist/cjs/INLINED-LICENSES.txt", (await Promise.all(licences)).join("\n"));
+}
+
+rmSync("dist", { recursive: true, force: true });
+
+export default defineConfig([
+  {
+    entry,
+    outDir: "dist/esm",
+    format: "esm",
+    target: "es2022",
+    splitting: true,
+    removeNodeProtocol: false,
+    esbuildPlugins: [oneCoreChunk],
+    onSuccess: convertToCommonJs,
+  },
+  {
+    entry,
+    outDir: "dist/cjs",
+    format: "esm",
+    dts: {
+      only: true,
+      resolve: ["p-limit"],
+      // What the types need of the host, for programs with neither the DOM's types nor Node's.
+      banner: '/// <reference lib="esnext.disposable" />',
+      footer: "declare global {\n  interface AbortSignal {\n    readonly aborted: boolean;\n  }\n}",
+    },
+  },
+]);

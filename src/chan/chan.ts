@@ -1,0 +1,53 @@
+import { checkLimit } from "../runtime/arguments.js";
+import type { Ctx } from "../runtime/cancellation.js";
+import { Offer } from "./cases.js";
+import { Channel, checkValue, NIL } from "./channel.js";
+import { Receiver, state } from "./receiver.js";
+import { send, sendAll } from "./send.js";
+import type { SendCase, SendChan } from "./types.js";
+
+let nil: Chan<unknown> | undefined;
+
+/**
+ * A Go channel. Senders and receivers are each served in order. An object that is sent is shared,
+ * like a Go pointer.
+ *
+ * As in Go there is no `closed`: a loop on it would drop the values that are still buffered.
+ */
+export class Chan<T> extends Receiver<T> implements SendChan<T> {
+  declare readonly accepts?: (value: T) => void;
+
+  /** @param capacity 0 makes each send wait for a receiver; `Infinity` makes none wait. */
+  constructor(capacity = 0) {
+    checkLimit("capacity", capacity, 0);
+    super(new Channel(capacity));
+  }
+
+  /** The nil channel: never ready in a `select` or a `try…` call, and a panic anywhere else. */
+  static nil<T>(): Chan<T> {
+    nil ??= Object.assign(new Chan<unknown>(), { [state]: NIL });
+    return nil as Chan<T>;
+  }
+
+  send(value: T, ctx?: Ctx): Promise<void> {
+    return send(this[state], value, ctx);
+  }
+
+  trySend(value: T): boolean {
+    checkValue(value);
+    return this[state].offer(value);
+  }
+
+  sendAll(values: Iterable<T>, ctx?: Ctx): Promise<void> {
+    return sendAll(this[state], values, ctx);
+  }
+
+  sendCase(value: T): SendCase {
+    checkValue(value);
+    return new Offer(this[state], value);
+  }
+
+  close(error?: unknown): void {
+    this[state].close(error);
+  }
+}

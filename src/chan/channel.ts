@@ -1,0 +1,104 @@
+/**
+ * A channel's state and its synchronous steps. Invariants:
+ *
+ * - Receivers wait only while the buffer is empty, and senders only while it is full.
+ * - Both wait at once only for one `select` that offers both.
+ * - The waker finishes the sleeper's operation, so nothing retries.
+ */
+import { isThenable } from "../runtime/arguments.js";
+import { Panic } from "../runtime/errors.js";
+import { RingBuffer } from "../runtime/ring-buffer.js";
+import { failAll, wake, wakeAll } from "../runtime/wait.js";
+import { type QueueObserver, WaitQueue } from "../runtime/wait-queue.js";
+
+/** What {@link Channel.take} gives when no value moved. */
+export const BLOCKED: unique symbol = Symbol();
+export const CLOSED: unique symbol = Symbol();
+
+/** Fills a channel on demand, so that a timer which nobody looks at costs nothing. */
+export interface Feed extends QueueObserver {
+  /** Brings the channel up to date before a receive looks at it. */
+  refresh(): void;
+}
+
+/** Never written to: unbuffered channels share it. */
+const NO_BUFFER = /* @__PURE__ */ new RingBuffer<never>();
+
+export function checkValue(value: unknown): void {
+  if (!isThenable(value)) return;
+  throw new TypeError(
+    "value must not be a promise, since receiving would unwrap it: await it first, or send { promise }",
+  );
+}
+
+/** What to close a channel with when `thrown` ends its producer: `undefined` would mean success. */
+export function failureOf(thrown: unknown): unknown {
+  return thrown === undefined ? new Error("failed with undefined") : thrown;
+}
+
+export class Channel<T> {
+  readonly buffer: RingBuffer<T>;
+  readonly receivers: WaitQueue;
+  readonly senders = new WaitQueue<T>();
+  closed = false;
+  /** What receivers fail with once a closed channel is drained. */
+  error: unknown = undefined;
+
+  constructor(
+    readonly capacity: number,
+    readonly feed?: Feed,
+  ) {
+    this.buffer = capacity === 0 ? NO_BUFFER : new RingBuffer();
+    this.receivers = new WaitQueue(feed);
+  }
+
+  /** Whether {@link offer} would do anything but return false. */
+  canOffer(): boolean {
+    return this.closed || this.receivers.head !== undefined || this.buffer.length < this.capacity;
+  }
+
+  /** Sends `value` unless that would block. */
+  offer(value: T): boolean {
+    if (this.closed) throw new Panic("send on closed channel");
+    const receiver = this.receivers.head;
+    if (receiver !== undefined) wake(receiver, value);
+    else if (this.buffer.length < this.capacity) this.buffer.push(value);
+    else return false;
+    return true;
+  }
+
+  /** Whether {@link take} would give a value. */
+  hasValue(): boolean {
+    return this.buffer.length > 0 || this.senders.head !== undefined;
+  }
+
+  /** Receives unless that would block. Throws the error that the channel was closed with. */
+  take(): T | typeof BLOCKED | typeof CLOSED {
+    const { buffer } = this;
+    const sender = this.senders.head;
+    if (sender !== undefined) {
+      wake(sender);
+      if (buffer.length === 0) return sender.value;
+      const oldest = buffer.shift();
+      buffer.push(sender.value);
+      return oldest;
+    }
+    if (buffer.length > 0) return buffer.shift();
+    if (!this.closed) return BLOCKED;
+    if (this.error !== undefined) throw this.error;
+    return CLOSED;
+  }
+
+  close(error?: unknown): void {
+    if (this === NIL) throw new Panic("close of nil channel");
+    if (this.closed) throw new Panic("close of closed channel");
+    this.closed = true;
+    this.error = error;
+    if (error === undefined) wakeAll(this.receivers, undefined, false);
+    else failAll(this.receivers, error);
+    if (this.senders.head !== undefined) failAll(this.senders, new Panic("send on closed channel"));
+  }
+}
+
+/** The nil channel: unbuffered, and nobody ever parks on it, so it is never ready. */
+export const NIL: Channel<unknown> = /* @__PURE__ */ new Channel(0);

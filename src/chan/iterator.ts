@@ -1,0 +1,32 @@
+import type { Ctx } from "../runtime/cancellation.js";
+import { proceedWith, type Shape, wakeAll } from "../runtime/wait.js";
+import { WaitQueue } from "../runtime/wait-queue.js";
+import type { Channel } from "./channel.js";
+import { receive } from "./receive.js";
+
+const asStep: Shape = (value, ok) => ({ value, done: !ok });
+
+/** Not a generator: its `return` would queue behind a pending `next`, which would take a value. */
+export class ChanIterator<T> implements AsyncIterableIterator<T> {
+  private readonly exit = new WaitQueue();
+  private left = false;
+
+  constructor(
+    private readonly channel: Channel<T>,
+    private readonly ctx: Ctx | undefined,
+  ) {}
+
+  next(): Promise<IteratorResult<T>> {
+    return this.left ? this.return() : receive(this.channel, this.ctx, asStep, this.exit);
+  }
+
+  return(value?: unknown): Promise<IteratorResult<T>> {
+    this.left = true;
+    wakeAll(this.exit, undefined, false);
+    return proceedWith({ value, done: true });
+  }
+
+  [Symbol.asyncIterator](): this {
+    return this;
+  }
+}

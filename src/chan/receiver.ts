@@ -1,0 +1,75 @@
+import { checkLimit } from "../runtime/arguments.js";
+import { type Ctx, sourceOf } from "../runtime/cancellation.js";
+import { cannotBeCloned } from "../runtime/errors.js";
+import { refuse, type Shape } from "../runtime/wait.js";
+import { BLOCKED, type Channel, CLOSED } from "./channel.js";
+import { ChanIterator } from "./iterator.js";
+import { receive } from "./receive.js";
+import type { Received, RecvChan } from "./types.js";
+
+/** Where a channel's public face keeps its {@link Channel}. */
+export const state: unique symbol = Symbol();
+
+const asPair: Shape = (value, ok) => [value, ok];
+
+/** A channel that its holder can only receive from, such as a timer's. */
+export class Receiver<T> implements RecvChan<T> {
+  /** @internal */
+  readonly [state]: Channel<T>;
+  /** @internal */
+  readonly cannotBeCloned = cannotBeCloned;
+
+  /** @internal */
+  constructor(channel: Channel<T>) {
+    this[state] = channel;
+  }
+
+  // As in Go, a timer's channel shows as unbuffered: a stopped timer takes its value back.
+  get len(): number {
+    return this[state].feed ? 0 : this[state].buffer.length;
+  }
+
+  get cap(): number {
+    return this[state].feed ? 0 : this[state].capacity;
+  }
+
+  recv(ctx?: Ctx): Promise<T | undefined> {
+    return receive(this[state], ctx, undefined);
+  }
+
+  recvOk(ctx?: Ctx): Promise<Received<T>> {
+    return receive(this[state], ctx, asPair);
+  }
+
+  tryRecv(): Received<T> | undefined {
+    const channel = this[state];
+    channel.feed?.refresh();
+    const taken = channel.take();
+    if (taken === BLOCKED) return undefined;
+    return taken === CLOSED ? [undefined, false] : [taken, true];
+  }
+
+  recvMany(max: number, ctx?: Ctx): Promise<T[]> {
+    try {
+      checkLimit("max", max, 1);
+    } catch (error) {
+      return refuse(error);
+    }
+    const channel = this[state];
+    return receive(channel, ctx, (first, ok) => {
+      if (!ok) return [];
+      const values = [first];
+      while (values.length < max && channel.hasValue()) values.push(channel.take());
+      return values;
+    });
+  }
+
+  values(ctx?: Ctx): AsyncIterableIterator<T> {
+    if (ctx !== undefined) sourceOf(ctx);
+    return new ChanIterator(this[state], ctx);
+  }
+
+  [Symbol.asyncIterator](): AsyncIterableIterator<T> {
+    return this.values();
+  }
+}

@@ -1,0 +1,101 @@
+import { badType, checkBoolean, checkDelay, checkOptions } from "../runtime/arguments.js";
+import { liveSource } from "../runtime/cancellation.js";
+import { timeoutQueue } from "../runtime/timeout.js";
+import { proceedWith, refuse, Wait } from "../runtime/wait.js";
+import { waitKind } from "../runtime/wait-queue.js";
+import { type Case, isReady, joinCase, prepareCase, runCase, selected } from "./cases.js";
+import { isRemote, remoteSelect } from "./remote.js";
+import type { SelectCases, SelectOptions, SelectResult } from "./select-types.js";
+
+type Options = SelectOptions<boolean | undefined, number | undefined>;
+
+const SELECTING = waitKind("select");
+const OPTION_NAMES = ["default", "timeout", "ctx"];
+const NO_OPTIONS: Options = {};
+
+/**
+ * Waits until one of several operations can proceed, and carries out that one alone. Among cases
+ * that are ready the choice is uniform. With no case and no option it never settles.
+ *
+ * A cancelled call has sent and taken nothing.
+ *
+ * @param cases An object, or an array for a dynamic set; `case` is then the index.
+ */
+export function select<
+  const C extends SelectCases,
+  D extends boolean | undefined = undefined,
+  T extends number | undefined = undefined,
+>(cases: C, options?: SelectOptions<D, T>): Promise<SelectResult<C, D, T>>;
+export function select(cases: object, options: Options = NO_OPTIONS): Promise<unknown> {
+  try {
+    if (options !== NO_OPTIONS) checkSelectOptions(options);
+    if (Array.isArray(cases)) return choose(cases, undefined, options);
+    return choose(Object.values(checkCases(cases)), namesOf(cases), options);
+  } catch (error) {
+    return refuse(error);
+  }
+}
+
+function checkSelectOptions(options: Options): void {
+  checkOptions(options, OPTION_NAMES);
+  if (options.default !== undefined) checkBoolean("default", options.default);
+  if (options.timeout === undefined) return;
+  checkDelay("timeout", options.timeout);
+  if (options.default) throw new TypeError("options must not have both default and timeout");
+}
+
+function checkCases(cases: object): object {
+  if (typeof cases !== "object" || cases === null) throw badCases(cases);
+  return cases;
+}
+
+function badCases(cases: unknown): TypeError {
+  return badType("cases", "an array, or a plain object with string keys", cases);
+}
+
+function namesOf(cases: object): string[] {
+  const names = Object.keys(cases);
+  for (const name of names) {
+    if (name !== "default" && name !== "timeout") continue;
+    throw new TypeError(
+      `cases must not have one named "${name}": pass it as an option, or rename it`,
+    );
+  }
+  // A Map, a Set or a promise would pass for `select({})`, and hang.
+  if (names.length === 0 && (Symbol.toStringTag in cases || Reflect.ownKeys(cases).length > 0)) {
+    throw badCases(cases);
+  }
+  return names;
+}
+
+function choose(
+  given: readonly unknown[],
+  names: readonly string[] | undefined,
+  options: Options,
+): Promise<unknown> {
+  const count = given.length;
+  const cases = new Array<Case>(count);
+  for (let i = 0; i < count; i++) {
+    const candidate = given[i];
+    if (isRemote(candidate)) return candidate[remoteSelect](given, names, options);
+    cases[i] = prepareCase(candidate, names === undefined ? i : names[i]);
+  }
+  const source = liveSource(options.ctx);
+
+  let chosen = -1;
+  for (let i = 0, ready = 0; i < count; i++) {
+    // Reservoir sampling: the nth ready case replaces the choice with chance 1/n.
+    if (isReady(cases[i]) && (++ready === 1 || Math.random() * ready < 1)) chosen = i;
+  }
+  if (chosen >= 0)
+    return proceedWith(runCase(cases[chosen], names === undefined ? chosen : names[chosen]));
+
+  const { timeout = Infinity } = options;
+  if (options.default) return proceedWith(selected(undefined, false, "default"));
+  if (timeout <= 0) return proceedWith(selected(undefined, false, "timeout"));
+
+  const wait = new Wait(selected);
+  for (let i = 0; i < count; i++) joinCase(wait, cases[i], names === undefined ? i : names[i]);
+  if (timeout !== Infinity) wait.join(timeoutQueue(timeout), undefined, "timeout");
+  return wait.park(SELECTING, source);
+}

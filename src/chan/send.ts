@@ -1,0 +1,71 @@
+import { badType } from "../runtime/arguments.js";
+import { type Ctx, liveSource } from "../runtime/cancellation.js";
+import { Panic } from "../runtime/errors.js";
+import { shouldYield } from "../runtime/scheduler.js";
+import { type CancelSource, gosched, proceed, refuse, Wait } from "../runtime/wait.js";
+import { waitKind } from "../runtime/wait-queue.js";
+import { type Channel, checkValue, NIL } from "./channel.js";
+
+const SENDING = waitKind("chan send");
+/** Values of an array sent between looks at the clock. Any other iterable may be slow to step. */
+const ARRAY_STRIDE = 1024;
+
+function parkSender<T>(
+  channel: Channel<T>,
+  value: T,
+  source: CancelSource | undefined,
+): Promise<void> {
+  if (channel === NIL) throw new Panic("send on nil channel");
+  return new Wait<void>().join(channel.senders, value).park(SENDING, source);
+}
+
+export function send<T>(channel: Channel<T>, value: T, ctx: Ctx | undefined): Promise<void> {
+  try {
+    checkValue(value);
+    const source = liveSource(ctx);
+    return channel.offer(value) ? proceed() : parkSender(channel, value, source);
+  } catch (error) {
+    return refuse(error);
+  }
+}
+
+/** Sends from `values[from]` on, until one would block or a stride is done. Returns where it got. */
+function offerRun<T>(channel: Channel<T>, values: readonly T[], from: number): number {
+  const end = Math.min(values.length, from + ARRAY_STRIDE);
+  let index = from;
+  for (; index < end; index++) {
+    const value = values[index] as T;
+    checkValue(value);
+    if (!channel.offer(value)) break;
+  }
+  return index;
+}
+
+export async function sendAll<T>(
+  channel: Channel<T>,
+  values: Iterable<T>,
+  ctx: Ctx | undefined,
+): Promise<void> {
+  try {
+    if (typeof values?.[Symbol.iterator] !== "function")
+      throw badType("values", "an iterable", values);
+    liveSource(ctx);
+    if (Array.isArray(values)) {
+      let index = offerRun(channel, values, 0);
+      while (index < values.length) {
+        await send(channel, values[index++], ctx);
+        if (index < values.length) liveSource(ctx);
+        index = offerRun(channel, values, index);
+      }
+    } else {
+      for (const value of values) {
+        checkValue(value);
+        const source = liveSource(ctx);
+        if (!channel.offer(value)) await parkSender(channel, value, source);
+        else if (shouldYield()) await gosched();
+      }
+    }
+  } finally {
+    await proceed();
+  }
+}

@@ -1,0 +1,20 @@
+import { checkFunction } from "../runtime/arguments.js";
+import { type Ctx, sourceOf, watch } from "../runtime/cancellation.js";
+import { launch, spawn } from "../runtime/go.js";
+import { Wait } from "../runtime/wait.js";
+
+/**
+ * Runs `fn` as a goroutine once `ctx` ends, or soon if it has already.
+ *
+ * @returns `stop`, which gives true if it kept `fn` from running.
+ */
+export function afterFunc(ctx: Ctx, fn: () => unknown): () => boolean {
+  const source = sourceOf(ctx);
+  checkFunction("fn", fn);
+  const start = new Wait();
+  spawn(start, fn, fn);
+  source.poll();
+  if (!source.ended()) return watch(source, () => launch(start));
+  launch(start);
+  return () => false;
+}

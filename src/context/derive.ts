@@ -1,0 +1,96 @@
+import { badType, checkDelay } from "../runtime/arguments.js";
+import { type Ctx, cancelSource, sourceOf } from "../runtime/cancellation.js";
+import { type Context, ContextNode, nodeOf } from "./context.js";
+import { NEVER, Scope } from "./scope.js";
+import { type ContextKey, checkKey } from "./values.js";
+
+/**
+ * Ends a context and all below it, and detaches it from its parent. Only the first call counts.
+ * `using _ = cancel` is Go's `defer cancel()`.
+ */
+export interface Cancel extends Disposable {
+  /** @param cause What `cause()` gives from now on. */
+  (cause?: unknown): void;
+}
+
+const root = /* @__PURE__ */ new ContextNode(NEVER, undefined);
+
+/** The root context: it never ends and has no values. */
+export function background(): Context {
+  return root;
+}
+
+/** Like {@link background}; it marks a place where the right context is still to be passed in. */
+export function todo(): Context {
+  return root;
+}
+
+/** A child of `parent` in which `key` has `value`. */
+export function withValue<T>(parent: Context, key: ContextKey<T>, value: NoInfer<T>): Context {
+  const node = nodeOf(parent);
+  checkKey(key);
+  return new ContextNode(node[cancelSource], { key, value, outer: node.bindings });
+}
+
+/** A context with the values of `parent`, but neither its cancellation nor its deadline. */
+export function withoutCancel(parent: Context): Context {
+  return new ContextNode(NEVER, nodeOf(parent).bindings);
+}
+
+function childOf(parent: Context): ContextNode {
+  const node = nodeOf(parent);
+  const scope = new Scope();
+  scope.follow(node[cancelSource]);
+  return new ContextNode(scope, node.bindings);
+}
+
+function cancellable(context: ContextNode): [Context, Cancel] {
+  const scope = context[cancelSource];
+  const cancel = ((cause?: unknown) => scope.cancel(cause)) as Cancel;
+  cancel[Symbol.dispose] = cancel;
+  return [context, cancel];
+}
+
+/** A child of `parent` that also ends when `cancel` is called. */
+export function withCancel(parent: Context): [ctx: Context, cancel: Cancel] {
+  return cancellable(childOf(parent));
+}
+
+/**
+ * A child of `parent` that also ends after `ms` milliseconds. It holds the process open until
+ * then, unless it is cancelled.
+ */
+export function withTimeout(parent: Context, ms: number): [ctx: Context, cancel: Cancel] {
+  checkDelay("ms", ms);
+  const child = childOf(parent);
+  child[cancelSource].expireIn(ms, Date.now() + ms);
+  return cancellable(child);
+}
+
+/** Like {@link withTimeout}, for the time that is left until `date` when it is called. */
+export function withDeadline(parent: Context, date: Date): [ctx: Context, cancel: Cancel] {
+  // Not `instanceof`: fake timers replace the class.
+  if (typeof date?.getTime !== "function") throw badType("date", "a Date", date);
+  const at = date.getTime();
+  if (Number.isNaN(at)) throw new RangeError("date must be a valid Date, got Invalid Date");
+  const child = childOf(parent);
+  child[cancelSource].expireIn(at - Date.now(), at);
+  return cancellable(child);
+}
+
+/**
+ * A child of `parent` that also ends when `other` does. A signal's reason becomes the cause, and
+ * one named `TimeoutError` counts as a deadline. A context brings its deadline but not its values.
+ */
+export function withSignal(parent: Context, other: Ctx): [ctx: Context, cancel: Cancel] {
+  const source = sourceOf(other, "other");
+  const child = childOf(parent);
+  const scope = child[cancelSource];
+  if (other instanceof ContextNode) {
+    scope.follow(other[cancelSource]);
+  } else {
+    scope.pollSignal(source);
+    scope.followSignal(source);
+  }
+  return cancellable(child);
+}

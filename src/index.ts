@@ -1,0 +1,52 @@
+/**
+ * Go's concurrency model in plain `async`/`await`: goroutines, channels, `select`, contexts, timers,
+ * locks and task pools on one fair scheduler.
+ *
+ * @module gopark
+ */
+export { Chan } from "./chan/chan.js";
+export type { Source } from "./chan/pull.js";
+export { select } from "./chan/select.js";
+export type {
+  CaseResult,
+  SelectCase,
+  SelectCases,
+  Selected,
+  SelectOptions,
+  SelectResult,
+} from "./chan/select-types.js";
+export type { Received, RecvChan, SendCase, SendChan } from "./chan/types.js";
+export { afterFunc } from "./context/after-func.js";
+export type { Context } from "./context/context.js";
+export {
+  background,
+  type Cancel,
+  todo,
+  withCancel,
+  withDeadline,
+  withoutCancel,
+  withSignal,
+  withTimeout,
+  withValue,
+} from "./context/derive.js";
+export { ContextKey } from "./context/values.js";
+export type { Cancellable, Ctx } from "./runtime/cancellation.js";
+export { CanceledError, DeadlineExceededError, DeadlockError, Panic } from "./runtime/errors.js";
+export { go } from "./runtime/go.js";
+export { configure, type SchedulerOptions, shouldYield } from "./runtime/scheduler.js";
+export { type Stats, stats } from "./runtime/stats.js";
+export { gosched } from "./runtime/wait.js";
+export { Cond } from "./sync/cond.js";
+export type { Guard } from "./sync/guard.js";
+export { Mutex } from "./sync/mutex.js";
+export { Once, onceValue } from "./sync/once.js";
+export { Pool, type PoolOptions } from "./sync/pool.js";
+export { RWMutex } from "./sync/rw-mutex.js";
+export { Semaphore } from "./sync/semaphore.js";
+export { SyncMap } from "./sync/sync-map.js";
+export { WaitGroup } from "./sync/wait-group.js";
+export { PoolClosedError, PoolFullError } from "./tasks/errors.js";
+export { GoPool, type GoPoolOptions, type MapOptions } from "./tasks/go-pool.js";
+export { sleep } from "./time/sleep.js";
+export { Ticker } from "./time/ticker.js";
+export { after, Timer } from "./time/timer.js";

@@ -1,0 +1,26 @@
+import { liveGoroutines } from "./go.js";
+import { schedulerCounts } from "./scheduler.js";
+import { waitKinds } from "./wait-queue.js";
+
+/** A snapshot of this thread's scheduler. */
+export interface Stats {
+  /** Goroutines that have been started and have not ended. */
+  goroutines: number;
+  /** Calls that are blocked. */
+  parked: number;
+  /** Goroutines in the local run queue, at most 256. */
+  localQueue: number;
+  /** Goroutines in the global run queue. */
+  globalQueue: number;
+  /** Scheduling points passed so far. */
+  switches: number;
+  /** Times the slice ran out and the thread went back to the event loop. */
+  preemptions: number;
+}
+
+/** Reads the scheduler's counters. It is cheap enough to feed a metrics endpoint. */
+export function stats(): Stats {
+  let parked = 0;
+  for (const kind of waitKinds) parked += kind.parked;
+  return { goroutines: liveGoroutines(), parked, ...schedulerCounts() };
+}

@@ -1,0 +1,50 @@
+import { badNumber, checkFunction } from "../runtime/arguments.js";
+import { type Ctx, liveSource } from "../runtime/cancellation.js";
+import { Panic } from "../runtime/errors.js";
+import { goSupervised, type Supervisor } from "../runtime/go.js";
+import { proceed, refuse, Wait, wakeAll } from "../runtime/wait.js";
+import { WaitQueue, waitKind } from "../runtime/wait-queue.js";
+
+const WAITING = waitKind("WaitGroup.wait");
+
+/** Waits for a number of tasks to finish. */
+export class WaitGroup {
+  #count = 0;
+  readonly #waiters = new WaitQueue();
+  readonly #supervisor: Supervisor = { returned: () => this.done(), threw: () => this.done() };
+
+  /** Adds `n`, which may be negative. Panics, changing nothing, if the count would fall below 0. */
+  add(n = 1): void {
+    if (!Number.isSafeInteger(n)) throw badNumber("n", "an integer", n);
+    if (this.#count + n < 0) throw new Panic("sync: negative WaitGroup counter");
+    this.#count += n;
+    if (this.#count === 0) wakeAll(this.#waiters);
+  }
+
+  /** Takes one off the count. */
+  done(): void {
+    this.add(-1);
+  }
+
+  /** Starts `fn` as `go` does, and counts it until it ends, however it ends. */
+  go<A extends unknown[], R>(fn: (...args: A) => R, ...args: A): Promise<Awaited<R>> {
+    try {
+      checkFunction("fn", fn);
+    } catch (error) {
+      return refuse(error);
+    }
+    this.#count++;
+    return goSupervised(fn, args, this.#supervisor);
+  }
+
+  /** Waits until the count is 0. Cancelling abandons only the wait: the tasks go on. */
+  wait(ctx?: Ctx): Promise<void> {
+    try {
+      const source = liveSource(ctx);
+      if (this.#count === 0) return proceed();
+      return new Wait<void>().join(this.#waiters, undefined).park(WAITING, source);
+    } catch (error) {
+      return refuse(error);
+    }
+  }
+}

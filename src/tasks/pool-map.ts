@@ -1,0 +1,163 @@
+import { Channel, failureOf } from "../chan/channel.js";
+import { Puller, type Source } from "../chan/pull.js";
+import { receive } from "../chan/receive.js";
+import { asContext } from "../context/as-context.js";
+import type { Context } from "../context/context.js";
+import { type Cancel, withCancel } from "../context/derive.js";
+import { isThenable } from "../runtime/arguments.js";
+import { type Ctx, liveSource, sourceOf, watch } from "../runtime/cancellation.js";
+import { launch, spawn } from "../runtime/go.js";
+import { proceed, Wait, wake, wakeAll } from "../runtime/wait.js";
+import { WaitQueue, waitKind } from "../runtime/wait-queue.js";
+
+const AWAITING_ROOM = waitKind("GoPool.map");
+
+/** What a mapping needs of its pool. */
+export interface MapPool {
+  size(): number;
+  /** Like `run`, but never refused for want of room, since a mapping bounds itself. May throw. */
+  submit(fn: { name: string }, body: () => unknown, ctx: Context): Promise<unknown>;
+}
+
+/**
+ * One run of `GoPool.map`. A feeder goroutine pulls items while there is room and submits them.
+ * Whatever ends the run, the consumer hears of it only after every task has ended.
+ */
+export class PoolMap<T, R> implements AsyncIterableIterator<R> {
+  private readonly items: Puller<T>;
+  private readonly results = new Channel<unknown>(Infinity);
+  /** Results that wait for an earlier one, by index. */
+  private readonly early = new Map<number, unknown>();
+  private readonly room = new WaitQueue();
+  /** Prepared at once, so that `fn` gets the async context of the call to `map`. */
+  private readonly feederStart = new Wait();
+  /** Set by the first `next`. */
+  private cancel: Cancel | undefined = undefined;
+  private ctx!: Context;
+  /** The tasks, and one more until the source has ended or been released. */
+  private busy = 1;
+  private feeding = true;
+  private pulled = 0;
+  private emitted = 0;
+  private delivered = 0;
+  private stopped = false;
+  private left = false;
+  private failure: unknown = undefined;
+
+  constructor(
+    private readonly pool: MapPool,
+    source: Source<T>,
+    private readonly fn: (item: T, ctx: Context) => unknown,
+    private readonly ordered: boolean,
+    private readonly outer: Ctx | undefined,
+  ) {
+    this.items = new Puller(source);
+    spawn(this.feederStart, { name: "GoPool.map" }, () => this.feed());
+  }
+
+  next(): Promise<IteratorResult<R>> {
+    if (this.cancel === undefined && !this.left) this.begin();
+    return receive(this.results, undefined, this.deliver);
+  }
+
+  return(): Promise<IteratorResult<R>> {
+    this.left = true;
+    this.stop(undefined);
+    this.results.error = undefined;
+    while (this.results.buffer.length > 0) this.results.buffer.shift();
+    return this.next();
+  }
+
+  [Symbol.asyncIterator](): this {
+    return this;
+  }
+
+  private readonly deliver = (value: unknown, ok: boolean): unknown => {
+    this.delivered++;
+    if (!ok) this.cancel?.();
+    else if (this.room.head !== undefined) wake(this.room.head);
+    return { value, done: !ok };
+  };
+
+  private begin(): void {
+    [this.ctx, this.cancel] = withCancel(asContext(this.outer));
+    launch(this.feederStart);
+  }
+
+  private async feed(): Promise<void> {
+    try {
+      liveSource(this.outer);
+      if (!this.stopped) watch(sourceOf(this.ctx), () => this.stopWithOuter());
+      while (this.feeding) {
+        if (this.pulled - this.delivered >= 2 * this.pool.size()) {
+          await new Wait().join(this.room, undefined).park(AWAITING_ROOM, undefined);
+          continue;
+        }
+        const next = this.items.next();
+        const step = isThenable(next) ? await next : next;
+        if (step.done) this.stopFeeding();
+        else if (this.feeding) this.submit(step.value);
+        await proceed();
+      }
+    } catch (error) {
+      this.fail(error);
+    }
+  }
+
+  private submit(item: T): void {
+    const { fn, ctx } = this;
+    const index = this.pulled++;
+    // The run may stop between a task's getting its slot and its start.
+    const task = this.pool.submit(fn, () => (this.stopped ? undefined : fn(item, ctx)), ctx);
+    this.busy++;
+    task.then(
+      (result) => {
+        if (!this.stopped) this.emit(index, result);
+        this.oneLessBusy();
+      },
+      (error) => {
+        this.fail(error);
+        this.oneLessBusy();
+      },
+    );
+  }
+
+  private emit(index: number, result: unknown): void {
+    if (this.ordered && index !== this.emitted) {
+      this.early.set(index, result);
+      return;
+    }
+    this.results.offer(result);
+    for (this.emitted++; this.early.size > 0 && this.early.has(this.emitted); this.emitted++) {
+      this.results.offer(this.early.get(this.emitted));
+      this.early.delete(this.emitted);
+    }
+  }
+
+  private stopWithOuter(): void {
+    this.stop(this.outer && sourceOf(this.outer).reason());
+  }
+
+  private fail(error: unknown): void {
+    this.stop(failureOf(error));
+  }
+
+  private stop(failure: unknown): void {
+    if (this.stopped) return;
+    this.stopped = true;
+    this.failure = failure;
+    this.cancel?.(failure);
+    this.stopFeeding();
+  }
+
+  private stopFeeding(): void {
+    if (!this.feeding) return;
+    this.feeding = false;
+    wakeAll(this.room);
+    this.items.release().then(() => this.oneLessBusy());
+  }
+
+  private oneLessBusy(): void {
+    if (--this.busy === 0) this.results.close(this.left ? undefined : this.failure);
+  }
+}
