@@ -1,14 +1,14 @@
 /** What the scheduler needs of its host, in forms that fake timers cannot stop. */
 
-/** Real monotonic milliseconds. Fake timers replace `performance.now`, but not `process.uptime`. */
+/** Real monotonic milliseconds. `process.uptime` is slower to read, but no fake replaces it. */
 export const realNow: () => number = /* @__PURE__ */ (() => {
-  const uptime = globalThis.process?.uptime;
+  const uptime = isHostsOwn(performance.now, "now") ? undefined : globalThis.process?.uptime;
   return uptime ? () => uptime() * 1000 : performance.now.bind(performance);
 })();
 
 /** Fakes from `node:test` go by another name; those from Sinon, vitest and jest carry a `clock`. */
-export function isHostsOwn(timerFunction: { name: string } | undefined, name: string): boolean {
-  return timerFunction?.name === name && !("clock" in timerFunction);
+export function isHostsOwn(fn: { name: string } | undefined, name: string): boolean {
+  return fn?.name === name && !("clock" in fn);
 }
 
 export function hasRealImmediate(): boolean {

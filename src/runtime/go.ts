@@ -4,12 +4,6 @@ import { hook } from "./hook.js";
 import { schedule } from "./scheduler.js";
 import { refuse, Wait } from "./wait.js";
 
-/** Told when a goroutine ends, before its promise settles. Neither function may throw. */
-export interface Supervisor {
-  returned(value: unknown): void;
-  threw(error: unknown): void;
-}
-
 let live = 0;
 
 export function liveGoroutines(): number {
@@ -30,53 +24,29 @@ export function refuseTask(error: unknown): Promise<never> {
   return result;
 }
 
-class Goroutine {
-  readonly result: Promise<unknown>;
+/**
+ * Hears when goroutines end, before anyone who awaits them goes on. Its handlers are shared, so a
+ * parked goroutine keeps only one bound function alive, which holds it under 1 KB.
+ */
+export class Supervisor {
+  readonly returned: (value: unknown) => void;
+  /** Called on the goroutine's result. */
+  readonly threw: (this: Promise<unknown>, error: unknown) => void;
 
-  constructor(
-    start: Wait,
-    private body: (() => unknown) | undefined,
-    private readonly supervisor: Supervisor | undefined,
-  ) {
-    // `then` runs `body` in the async context of this call, whoever resumes `start`.
-    this.result = start.promise.then(this.run.bind(this), this.abandon.bind(this));
-  }
-
-  private run(): unknown {
-    const body = this.body as () => unknown;
-    this.body = undefined;
-    let value: unknown;
-    try {
-      value = body();
-      if (isThenable(value)) {
-        const pending = Promise.resolve(value);
-        pending.then(this.returned.bind(this), this.threw.bind(this));
-        return pending;
-      }
-    } catch (error) {
-      this.threw(error);
-      throw error;
-    }
-    this.returned(value);
-    return value;
-  }
-
-  private abandon(error: unknown): never {
-    excuseCancellation(this.result, error);
-    throw error;
-  }
-
-  private returned(value: unknown): void {
-    live--;
-    this.supervisor?.returned(value);
-  }
-
-  private threw(error: unknown): void {
-    live--;
-    this.supervisor?.threw(error);
-    excuseCancellation(this.result, error);
+  constructor(onReturn: (value: unknown) => void, onThrow: (error: unknown) => void = onReturn) {
+    this.returned = (value) => {
+      live--;
+      onReturn(value);
+    };
+    this.threw = function (error) {
+      live--;
+      excuseCancellation(this, error);
+      onThrow(error);
+    };
   }
 }
+
+const unsupervised = /* @__PURE__ */ new Supervisor(ignore);
 
 /**
  * Prepares a goroutine that runs `body` once `start` is passed to {@link launch}. If `start` fails
@@ -86,10 +56,35 @@ export function spawn<R>(
   start: Wait,
   fn: { name: string },
   body: () => R,
-  supervisor?: Supervisor,
+  supervisor = unsupervised,
 ): Promise<Awaited<R>> {
   const run = hook === undefined ? body : hook.spawn(start, fn, body);
-  return new Goroutine(start, run, supervisor).result as Promise<Awaited<R>>;
+  // `then` runs its callback in the async context of this call, whoever resumes `start`.
+  const result: Promise<unknown> = start.promise.then(
+    () => supervise(run, result, supervisor),
+    (error) => {
+      excuseCancellation(result, error);
+      throw error;
+    },
+  );
+  return result as Promise<Awaited<R>>;
+}
+
+function supervise(body: () => unknown, result: Promise<unknown>, supervisor: Supervisor): unknown {
+  let value: unknown;
+  try {
+    value = body();
+    if (isThenable(value)) {
+      const pending = Promise.resolve(value);
+      pending.then(supervisor.returned, supervisor.threw.bind(result));
+      return pending;
+    }
+  } catch (error) {
+    supervisor.threw.call(result, error);
+    throw error;
+  }
+  supervisor.returned(value);
+  return value;
 }
 
 /** Counts a prepared goroutine as live. The caller must then queue `start`. */
@@ -107,7 +102,7 @@ export function launch(start: Wait): void {
 export function goSupervised<A extends unknown[], R>(
   fn: (...args: A) => R,
   args: A,
-  supervisor: Supervisor | undefined,
+  supervisor: Supervisor,
 ): Promise<Awaited<R>> {
   const start = new Wait();
   const result = spawn(start, fn, args.length === 0 ? fn : () => fn(...args), supervisor);
@@ -128,5 +123,5 @@ export function go<A extends unknown[], R>(fn: (...args: A) => R, ...args: A): P
   } catch (error) {
     return refuse(error);
   }
-  return goSupervised(fn, args, undefined);
+  return goSupervised(fn, args, unsupervised);
 }

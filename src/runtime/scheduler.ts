@@ -18,6 +18,13 @@ const MAX_BATCH = 32;
 const LONG_BATCH = 1;
 /** After a long batch, the clock is read at every one of this many scheduling points. */
 const PROBATION = 256;
+/**
+ * A batch grows by one for every four quick scheduling points. Doubling would overshoot, because a
+ * goroutine's work may come several microtasks after it is resumed.
+ */
+const TRUST_SHIFT = 2;
+/** The most that the first batch takes from a new backlog: enough for a short pipeline. */
+const FIRST_SERVED = 4;
 
 const settled = /* @__PURE__ */ Promise.resolve();
 const queue = /* @__PURE__ */ new RunQueue();
@@ -66,7 +73,8 @@ export function scheduleLast(runnable: Runnable): void {
 /** Queues the running goroutine, which is out of credit, and preempts it if the slice is spent. */
 export function scheduleRunning(runnable: Runnable): void {
   // After a preemption the caller is a fresh I/O or timer callback, which did not spend the slice.
-  if (!preempted && shouldYield()) scheduleLast(runnable);
+  // A full batch means quick goroutines, for which the reading in `dispatch` is soon enough.
+  if (!preempted && batchSize < MAX_BATCH && shouldYield()) scheduleLast(runnable);
   else schedule(runnable);
 }
 
@@ -105,9 +113,13 @@ function dispatch(): void {
   }
 
   sliceUsed = true;
-  batchSize = trusted(quickStreak, MAX_BATCH);
+  batchSize = Math.min(MAX_BATCH, Math.max(1, quickStreak >> TRUST_SHIFT));
   // A new backlog is of unknown weight, however quick the goroutines before it were.
-  const resumed = Math.min(queue.length, trusted(backlogServed, (batchSize + 1) >> 1));
+  const resumed = Math.min(
+    queue.length,
+    (batchSize + 1) >> 1,
+    FIRST_SERVED + (backlogServed >> TRUST_SHIFT),
+  );
   if (hook) batchSize = resumed;
   credit = batchSize - resumed;
   for (let i = 0; i < resumed; i++) queue.take().resume();
@@ -118,11 +130,6 @@ function dispatch(): void {
     backlogServed += resumed;
     requestDispatch();
   }
-}
-
-/** Grows slowly, because a goroutine's work may come several microtasks after it is resumed. */
-function trusted(quickPoints: number, max: number): number {
-  return Math.max(1, Math.min(max, quickPoints >> 2));
 }
 
 function endBatch(): void {

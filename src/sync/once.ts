@@ -1,6 +1,6 @@
 import { checkFunction } from "../runtime/arguments.js";
 import { type Ctx, liveSource } from "../runtime/cancellation.js";
-import { goSupervised, ignore } from "../runtime/go.js";
+import { goSupervised, ignore, Supervisor } from "../runtime/go.js";
 import { failAll, proceedWith, refuse, Wait, wakeAll } from "../runtime/wait.js";
 import { WaitQueue, waitKind } from "../runtime/wait-queue.js";
 
@@ -31,18 +31,19 @@ export class Once {
 
   #start(fn: () => unknown): void {
     this.#state = "running";
-    goSupervised(fn, [], {
-      returned: (value) => {
+    const supervisor = new Supervisor(
+      (value) => {
         this.#state = "returned";
         this.#outcome = value;
         wakeAll(this.#waiters, value);
       },
-      threw: (error) => {
+      (error) => {
         this.#state = "threw";
         this.#outcome = error;
         failAll(this.#waiters, error);
       },
-    }).catch(ignore);
+    );
+    goSupervised(fn, [], supervisor).catch(ignore);
   }
 }
 

@@ -1,7 +1,7 @@
 import { badNumber, checkFunction } from "../runtime/arguments.js";
 import { type Ctx, liveSource } from "../runtime/cancellation.js";
 import { Panic } from "../runtime/errors.js";
-import { goSupervised, type Supervisor } from "../runtime/go.js";
+import { goSupervised, Supervisor } from "../runtime/go.js";
 import { proceed, refuse, Wait, wakeAll } from "../runtime/wait.js";
 import { WaitQueue, waitKind } from "../runtime/wait-queue.js";
 
@@ -11,7 +11,7 @@ const WAITING = waitKind("WaitGroup.wait");
 export class WaitGroup {
   #count = 0;
   readonly #waiters = new WaitQueue();
-  readonly #supervisor: Supervisor = { returned: () => this.done(), threw: () => this.done() };
+  readonly #supervisor = new Supervisor(() => this.done());
 
   /** Adds `n`, which may be negative. Panics, changing nothing, if the count would fall below 0. */
   add(n = 1): void {
