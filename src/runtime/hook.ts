@@ -20,6 +20,8 @@ export interface Hook {
   schedule(runnable: Runnable): boolean;
   /** The slice was spent, and the thread goes back to the event loop. */
   preempt(): void;
+  /** Work outside this thread's scheduler, such as a call on a worker, lasts until `promise` settles. */
+  external?(promise: Promise<unknown>): void;
 }
 
 export let hook: Hook | undefined;
