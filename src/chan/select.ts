@@ -4,6 +4,7 @@ import { timeoutQueue } from "../runtime/timeout.js";
 import { proceedWith, refuse, Wait } from "../runtime/wait.js";
 import { waitKind } from "../runtime/wait-queue.js";
 import { type Case, isReady, joinCase, prepareCase, runCase, selected } from "./cases.js";
+import { state } from "./receiver.js";
 import { isRemote, remoteSelect } from "./remote.js";
 import type { SelectCases, SelectOptions, SelectResult } from "./select-types.js";
 
@@ -45,7 +46,7 @@ function checkSelectOptions(options: Options): void {
 }
 
 function checkCases(cases: object): object {
-  if (typeof cases !== "object" || cases === null) throw badCases(cases);
+  if (typeof cases !== "object" || cases === null || state in cases) throw badCases(cases);
   return cases;
 }
 

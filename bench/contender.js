@@ -1,0 +1,51 @@
+/**
+ * Times one contender at one workload, in a process of its own, and prints the samples as JSON.
+ *
+ * A file in `workloads/` exports an array of workloads:
+ *
+ *   name        what is timed
+ *   operations  how many operations one run does
+ *   unit        of the result; "ns" for each operation unless a run gives `{ value }` itself
+ *   contenders  by name, `async (operations) => run`: it imports and sets up, and `run` is timed.
+ *               `run` must check its own result. `run.close`, if there is one, is awaited last.
+ *   targets     `{ peers, times, of = "gopark" }`: at least `times` as fast as the best of `peers`;
+ *               or `{ atMost }` in the workload's unit, or `{ delayAtMost }` in ms
+ *   runs        timed runs in each process, after one to warm up; 2 by default
+ *   go          the name of the same work in `go/main.go`
+ */
+import { setTimeout as delay } from "node:timers/promises";
+
+const [file, workloadName, contenderName] = process.argv.slice(2);
+const { default: workloads } = await import(`./workloads/${file}`);
+const { operations, contenders, runs = 2 } = workloads.find(({ name }) => name === workloadName);
+
+/** The longest gap between the ticks of a 1 ms timer during `run`, and how long `run` took. */
+async function measure(run) {
+  let last = 0;
+  let worstGap = 0;
+  const tick = () => {
+    const now = performance.now();
+    worstGap = Math.max(worstGap, now - last);
+    last = now;
+  };
+  const interval = setInterval(tick, 1);
+  await delay(2);
+  const start = performance.now();
+  last = start;
+  worstGap = 0;
+  const result = await run();
+  const elapsed = performance.now() - start;
+  tick();
+  clearInterval(interval);
+  return {
+    value: result?.value ?? (elapsed * 1e6) / operations,
+    timerDelay: result?.timerDelay ?? worstGap,
+  };
+}
+
+const run = await contenders[contenderName](operations);
+await measure(run);
+const samples = [];
+for (let i = 0; i < runs; i++) samples.push(await measure(run));
+await run.close?.();
+process.stdout.write(JSON.stringify(samples), () => process.exit());

@@ -1,0 +1,79 @@
+/** Usage: node bench/run.js [pattern] [--rounds 3] [--save]. The pattern picks files or workloads. */
+import { execFileSync, spawnSync } from "node:child_process";
+import { mkdirSync, readdirSync, writeFileSync } from "node:fs";
+import { availableParallelism, cpus } from "node:os";
+import { join } from "node:path";
+import { parseArgs } from "node:util";
+import { printWorkload } from "./report.js";
+
+const here = import.meta.dirname;
+const { values: options, positionals } = parseArgs({
+  allowPositionals: true,
+  options: { rounds: { type: "string", default: "3" }, save: { type: "boolean" } },
+});
+const pattern = new RegExp(positionals[0] ?? "", "i");
+const goVersion = spawnSync("go", ["env", "GOVERSION"], { encoding: "utf8" }).stdout?.trim();
+
+function sample(command, args) {
+  const stdio = ["ignore", "pipe", "inherit"];
+  return JSON.parse(
+    execFileSync(command, args, { cwd: here, encoding: "utf8", stdio, timeout: 300_000 }),
+  );
+}
+
+function median(values) {
+  const sorted = values.toSorted((a, b) => a - b);
+  return (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
+}
+
+function runWorkload(file, { name, operations, unit = "ns", contenders, targets = [], go }) {
+  const entrants = Object.keys(contenders).map((contender) => ({
+    contender,
+    take: () => sample(process.execPath, ["--expose-gc", "contender.js", file, name, contender]),
+    samples: [],
+  }));
+  if (go && goVersion) {
+    const take = () => sample("go", ["run", "go/main.go", go, String(operations)]);
+    entrants.push({ contender: "Go", take, samples: [] });
+  }
+  for (let round = 0; round < Number(options.rounds); round++) {
+    // Alternating, so that a machine that speeds up or slows down favours nobody.
+    for (const entrant of round % 2 ? entrants.toReversed() : entrants)
+      entrant.samples.push(...entrant.take());
+  }
+  const summarise = ({ contender, samples }) => [
+    contender,
+    {
+      median: Number(median(samples.map(({ value }) => value)).toPrecision(4)),
+      timerDelay: Number(
+        Math.max(...samples.map(({ timerDelay }) => timerDelay ?? NaN)).toFixed(1),
+      ),
+    },
+  ];
+  return {
+    group: file.replace(".js", ""),
+    name,
+    unit,
+    targets,
+    results: Object.fromEntries(entrants.map(summarise)),
+  };
+}
+
+const machine = `${cpus()[0].model}, ${availableParallelism()} cores`;
+console.log(
+  `Node ${process.version} on ${machine}; ${goVersion ?? "Go is not on the PATH, so it is skipped"}\n`,
+);
+const workloads = [];
+for (const file of readdirSync(join(here, "workloads")).filter((name) => name.endsWith(".js"))) {
+  for (const workload of (await import(`./workloads/${file}`)).default) {
+    if (!pattern.test(`${file} ${workload.name}`)) continue;
+    workloads.push(runWorkload(file, workload));
+    printWorkload(workloads.at(-1));
+  }
+}
+
+if (options.save) {
+  mkdirSync(join(here, "results"), { recursive: true });
+  const path = join(here, "results", `node${process.versions.node.split(".")[0]}.json`);
+  writeFileSync(path, JSON.stringify({ node: process.version, go: goVersion, machine, workloads }));
+}
