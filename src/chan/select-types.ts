@@ -5,12 +5,9 @@ import type { RecvChan, SendCase } from "./types.js";
 export type SelectCase = RecvChan<unknown> | SendCase | Ctx | null | undefined | false;
 
 /** Cases by name or by index. The names `default` and `timeout` are taken. */
-export type SelectCases =
-  | readonly SelectCase[]
-  | ({ readonly [name: string]: SelectCase } & {
-      readonly default?: never;
-      readonly timeout?: never;
-    });
+export type SelectCases<C> = C extends readonly unknown[]
+  ? readonly SelectCase[]
+  : { readonly [K in keyof C]: K extends "default" | "timeout" | symbol ? never : SelectCase };
 
 /** Options for `select`. `default` and `timeout` exclude each other. */
 export interface SelectOptions<D extends boolean | undefined, T extends number | undefined> {

@@ -23,10 +23,10 @@ const NO_OPTIONS: Options = {};
  * @param cases An object, or an array for a dynamic set; `case` is then the index.
  */
 export function select<
-  const C extends SelectCases,
+  const C extends object,
   D extends boolean | undefined = undefined,
   T extends number | undefined = undefined,
->(cases: C, options?: SelectOptions<D, T>): Promise<SelectResult<C, D, T>>;
+>(cases: C & SelectCases<C>, options?: SelectOptions<D, T>): Promise<SelectResult<C, D, T>>;
 export function select(cases: object, options: Options = NO_OPTIONS): Promise<unknown> {
   try {
     if (options !== NO_OPTIONS) checkSelectOptions(options);
