@@ -5,7 +5,8 @@
  *
  *   name        what is timed
  *   operations  how many operations one run does
- *   unit        of the result; "ns" for each operation unless a run gives `{ value }` itself
+ *   unit        of the result; "ns" for each operation unless a run gives `{ value }` itself. A run
+ *               gives `{ timerDelay: "none" }` where that would say nothing about the contender
  *   contenders  by name, `async (operations) => run`: it imports and sets up, and `run` is timed.
  *               `run` must check its own result. `run.close`, if there is one, is awaited last.
  *   targets     `{ peers, times, of = "gopark" }`: at least `times` as fast as the best of `peers`;

@@ -1,0 +1,65 @@
+import { equal } from "node:assert/strict";
+import { together } from "../shapes.js";
+
+/** `load` gives a lock as `acquire` and `release`. */
+const contending = (permits, load) => async (count) => {
+  const { acquire, release } = await load(permits);
+  return async () => {
+    let [holders, peak] = [0, 0];
+    await together(100, async () => {
+      for (let i = 0; i < count / 100; i++) {
+        await acquire();
+        peak = Math.max(peak, ++holders);
+        await null;
+        holders--;
+        release();
+      }
+    });
+    equal(peak <= permits, true);
+  };
+};
+
+async function asyncSema(permits) {
+  const sema = new (await import("async-sema")).Sema(permits);
+  return { acquire: () => sema.acquire(), release: () => sema.release() };
+}
+
+const contended = (name, permits, gopark, asyncMutex) => ({
+  name,
+  operations: 300_000,
+  contenders: {
+    gopark: contending(permits, gopark),
+    "async-sema": contending(permits, asyncSema),
+    "async-mutex": contending(permits, asyncMutex),
+  },
+  targets: [
+    { peers: ["async-sema"], times: 1.2 },
+    { peers: ["async-mutex"], times: 10 },
+  ],
+});
+
+const withAsyncMutex = (type) => async (permits) => {
+  const lock = new (await import("async-mutex"))[type](permits > 1 ? permits : undefined);
+  return { acquire: () => lock.acquire(), release: () => lock.release() };
+};
+
+export default [
+  contended(
+    "Mutex, 100 contending",
+    1,
+    async () => {
+      const mutex = new (await import("gopark")).Mutex();
+      return { acquire: () => mutex.lock(), release: () => mutex.unlock() };
+    },
+    withAsyncMutex("Mutex"),
+  ),
+  contended(
+    "Semaphore of 8, 100 contending",
+    8,
+    async (permits) => {
+      const semaphore = new (await import("gopark")).Semaphore(permits);
+      return { acquire: () => semaphore.acquire(), release: () => semaphore.release() };
+    },
+    withAsyncMutex("Semaphore"),
+  ),
+];
