@@ -1,30 +1,32 @@
-// Plain JavaScript without imports, so that every runtime and the browser can load it.
+// Plain JavaScript, so that every runtime and the browser can load it.
+import FakeTimers from "@sinonjs/fake-timers";
+import * as gopark from "gopark";
+import { settle } from "../support/settle.js";
 
-/**
- * Plays a recorded scenario on `gopark`, and returns what finished at each step.
- * `clock` is a fake clock at time 0, and `settle` resolves once nothing is runnable.
- */
-export async function replay(gopark, clock, settle, steps) {
-  const operations = operationsOn(gopark, clock, settle);
+/** Plays a recorded scenario on a fake clock, and returns what finished at each step. */
+export async function replay(steps) {
+  const clock = FakeTimers.install({ now: 0, toFake: ["setTimeout", "clearTimeout", "Date"] });
+  const operations = operationsOn(clock);
   const log = [];
-  for (const [index, step] of steps.entries()) {
-    log.push({});
-    const [name, ...words] = step.do;
-    const finished = (async () => operations[name](...words))()
-      .then(
-        (outcome) => String(outcome ?? "ok"),
-        (error) => describe(gopark, error),
-      )
-      .then((outcome) => {
-        log.at(-1)[index] = outcome;
-      });
-    if (name === "advance") await finished;
-    await settle();
+  try {
+    for (const [index, step] of steps.entries()) {
+      log.push({});
+      const [name, ...words] = step.do;
+      const finished = (async () => operations[name](...words))()
+        .then((outcome) => String(outcome ?? "ok"), describe)
+        .then((outcome) => {
+          log.at(-1)[index] = outcome;
+        });
+      if (name === "advance") await finished;
+      await settle();
+    }
+  } finally {
+    clock.uninstall();
   }
   return log;
 }
 
-function describe(gopark, error) {
+function describe(error) {
   if (error === undefined) return "none";
   if (error instanceof gopark.CanceledError) return "canceled";
   if (error instanceof gopark.DeadlineExceededError) return "deadline";
@@ -34,7 +36,7 @@ function describe(gopark, error) {
 const received = (value, ok) => (ok ? `value ${value}` : "closed");
 const quietly = async (promise) => void (await promise);
 
-function operationsOn(gopark, clock, settle) {
+function operationsOn(clock) {
   const { Chan, Cond, ContextKey, Mutex, RWMutex, Ticker, Timer, WaitGroup } = gopark;
   const named = { root: gopark.background(), nil: Chan.nil() };
   const cancels = {};
@@ -62,7 +64,7 @@ function operationsOn(gopark, clock, settle) {
     const outcomes = {
       recv: () => received(result.value, result.ok),
       send: () => "ok",
-      done: () => describe(gopark, result.value),
+      done: () => describe(result.value),
     };
     return `case ${result.case} ${outcomes[words[result.case][0]]()}`;
   }
@@ -97,8 +99,8 @@ function operationsOn(gopark, clock, settle) {
       define(name, gopark.withValue(named[parent], keys[key], value)),
     withoutCancel: (name, parent) => define(name, gopark.withoutCancel(named[parent])),
     cancel: (name, cause) => cancels[name](cause && new Error(cause)),
-    err: (name) => describe(gopark, named[name].err()),
-    cause: (name) => describe(gopark, named[name].cause()),
+    err: (name) => describe(named[name].err()),
+    cause: (name) => describe(named[name].cause()),
     value: (name, key) => named[name].value(keys[key]) ?? "none",
     deadline: (name) => named[name].deadline()?.getTime() ?? "none",
     afterFunc: (name) => new Promise((resolve) => gopark.afterFunc(named[name], resolve)),

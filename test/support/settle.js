@@ -1,13 +1,14 @@
 import { stats } from "gopark";
 
-const realSetImmediate = setImmediate;
+/** Taken before any test fakes it. Browsers have `scheduler.postTask` in its place. */
+const afterTurn = globalThis.setImmediate ?? ((callback) => scheduler.postTask(callback));
 
 /** Resolves once nothing is runnable. It works under fake timers, and moves no clock. */
 export async function settle() {
-  let before: number;
+  let before;
   do {
     before = stats().switches;
-    await new Promise((resolve) => realSetImmediate(resolve));
+    await new Promise((resolve) => afterTurn(resolve));
   } while (stats().switches !== before || stats().localQueue + stats().globalQueue > 0);
 }
 
