@@ -13,7 +13,7 @@ export function liveGoroutines(): number {
 export function ignore(): void {}
 
 /** Marks `result` as handled if `error` is a normal way for a goroutine to end. */
-function excuseCancellation(result: Promise<unknown>, error: unknown): void {
+export function excuseCancellation(result: Promise<unknown>, error: unknown): void {
   if (isCancellation(error)) result.catch(ignore);
 }
 
