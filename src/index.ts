@@ -4,7 +4,11 @@
  *
  * @module gopark
  */
+
+export { type BatchOptions, batches } from "./chan/batches.js";
 export { Chan } from "./chan/chan.js";
+export type { FromOptions } from "./chan/from.js";
+export { merge } from "./chan/merge.js";
 export type { Source } from "./chan/pull.js";
 export { select } from "./chan/select.js";
 export type {
@@ -45,8 +49,13 @@ export { RWMutex } from "./sync/rw-mutex.js";
 export { Semaphore } from "./sync/semaphore.js";
 export { SyncMap } from "./sync/sync-map.js";
 export { WaitGroup } from "./sync/wait-group.js";
+export { ErrGroup, type ErrGroupOptions } from "./tasks/err-group.js";
 export { PoolClosedError, PoolFullError } from "./tasks/errors.js";
 export { GoPool, type GoPoolOptions, type MapOptions } from "./tasks/go-pool.js";
+export { type LimitFunction, type LimitOptions, limit } from "./tasks/limit.js";
+export { RateLimiter } from "./tasks/rate-limiter.js";
+export { type RetryOptions, retry } from "./tasks/retry.js";
+export { SingleFlight } from "./tasks/single-flight.js";
 export { sleep } from "./time/sleep.js";
 export { Ticker } from "./time/ticker.js";
 export { after, Timer } from "./time/timer.js";

@@ -1,10 +1,13 @@
-import { checkLimit } from "../runtime/arguments.js";
-import type { Ctx } from "../runtime/cancellation.js";
+import { checkLimit, checkOptions } from "../runtime/arguments.js";
+import { type Ctx, sourceOf } from "../runtime/cancellation.js";
 import { Offer } from "./cases.js";
 import { Channel, checkValue, NIL } from "./channel.js";
+import { asSource, type FromOptions } from "./from.js";
+import { Puller, type Source } from "./pull.js";
+import { pump } from "./pump.js";
 import { Receiver, state } from "./receiver.js";
 import { send, sendAll } from "./send.js";
-import type { SendCase, SendChan } from "./types.js";
+import type { RecvChan, SendCase, SendChan } from "./types.js";
 
 let nil: Chan<unknown> | undefined;
 
@@ -27,6 +30,23 @@ export class Chan<T> extends Receiver<T> implements SendChan<T> {
   static nil<T>(): Chan<T> {
     nil ??= Object.assign(new Chan<unknown>(), { [state]: NIL });
     return nil as Chan<T>;
+  }
+
+  /**
+   * A channel of the values of an iterable, an async iterable such as a stream, or a promise. It
+   * pulls one value ahead of its buffer, and closes at the end or with the source's error.
+   *
+   * When `ctx` ends it releases the source, delivers what it has already taken, and then fails with
+   * the context's error. Cancel `ctx` if you stop receiving early.
+   */
+  static from<T>(source: Source<T> | PromiseLike<T>, options: FromOptions = {}): RecvChan<T> {
+    checkOptions(options, ["capacity", "ctx"]);
+    const { capacity, ctx } = options;
+    const channel = new Chan<T>(capacity);
+    // Checked before the source is touched, which locks a web stream.
+    if (ctx !== undefined) sourceOf(ctx);
+    pump("Chan.from", [new Puller(asSource(source))], channel[state], ctx);
+    return channel;
   }
 
   send(value: T, ctx?: Ctx): Promise<void> {

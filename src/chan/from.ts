@@ -1,0 +1,23 @@
+import { isThenable } from "../runtime/arguments.js";
+import type { Ctx } from "../runtime/cancellation.js";
+import { ignore } from "../runtime/go.js";
+import type { Source } from "./pull.js";
+
+/** Options for {@link Chan.from}. */
+export interface FromOptions {
+  /** How many values the channel buffers; 0 by default. */
+  capacity?: number | undefined;
+  /** Stops the pulling, and closes the channel with its error. */
+  ctx?: Ctx | undefined;
+}
+
+/** Makes a promise a source of one value. */
+export function asSource<T>(source: Source<T> | PromiseLike<T>): Source<T> {
+  if (!isThenable(source)) return source;
+  const promise = Promise.resolve(source as PromiseLike<T>);
+  // It may fail before the first step, or after a cancellation.
+  promise.catch(ignore);
+  return (async function* () {
+    yield promise;
+  })();
+}

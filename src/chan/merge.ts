@@ -1,0 +1,31 @@
+import { badType } from "../runtime/arguments.js";
+import type { Ctx } from "../runtime/cancellation.js";
+import { Chan } from "./chan.js";
+import { checkChannel } from "./check-channel.js";
+import { Puller } from "./pull.js";
+import { pump } from "./pump.js";
+import { state } from "./receiver.js";
+import type { RecvChan } from "./types.js";
+
+/**
+ * Fan-in: an unbuffered channel of the values of all `channels`, each in its own order. It closes
+ * when they all have, or with the first error, which may be that of `ctx`.
+ *
+ * It takes at most one value ahead from each channel, and delivers those before it reports an error
+ * or a cancellation. The rest stay where they are. Cancel `ctx` if you stop receiving early.
+ */
+export function merge<C extends RecvChan<unknown>>(
+  channels: Iterable<C>,
+  ctx?: Ctx,
+): RecvChan<C extends RecvChan<infer T> ? T : never>;
+export function merge(channels: Iterable<RecvChan<unknown>>, ctx?: Ctx): RecvChan<unknown> {
+  if (typeof channels?.[Symbol.iterator] !== "function")
+    throw badType("channels", "an iterable of channels", channels);
+  const inputs = Array.from(channels, (channel, index) => {
+    checkChannel(`channels[${index}]`, channel);
+    return new Puller(channel);
+  });
+  const merged = new Chan<unknown>();
+  pump("merge", inputs, merged[state], ctx);
+  return merged;
+}

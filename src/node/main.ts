@@ -1,0 +1,81 @@
+import type { Context } from "../context/context.js";
+import { background, withCancel } from "../context/derive.js";
+import { checkDelay, checkFunction, checkOptions } from "../runtime/arguments.js";
+import { Alarm, currentClock } from "../runtime/clock.js";
+import { DeadlockError } from "../runtime/errors.js";
+import { excuseCancellation, go } from "../runtime/go.js";
+import { refuse } from "../runtime/wait.js";
+import { deadlockReport } from "./deadlock-report.js";
+import { onIdleLoop } from "./idle-loop.js";
+
+const SIGNALS = ["SIGINT", "SIGTERM"] as const;
+
+/** Options for {@link main}. */
+export interface MainOptions {
+  /** Milliseconds from the signal to the end of `graceCtx`; 10,000 by default. */
+  grace?: number | undefined;
+}
+
+/**
+ * Runs `fn(ctx, graceCtx)` as the main goroutine, and settles as it does.
+ *
+ * SIGINT or SIGTERM ends `ctx`, which means "take no new work". `graceCtx`, the parent for work in
+ * flight, ends `grace` milliseconds later. Both end when `fn` does, and no listener or timer stays
+ * behind. A second signal kills the process, unless the program listens for it itself.
+ *
+ * If the event loop empties while `fn` is blocked, where Node would exit silently, it rejects with
+ * a `DeadlockError` that lists the blocked calls. As in Go, an open server hides a deadlock.
+ */
+export function main<R>(
+  fn: (ctx: Context, graceCtx: Context) => R,
+  options: MainOptions = {},
+): Promise<Awaited<R>> {
+  try {
+    checkFunction("fn", fn);
+    checkOptions(options, ["grace"]);
+    const { grace = 10_000 } = options;
+    checkDelay("grace", grace);
+    return run(fn, grace);
+  } catch (error) {
+    return refuse(error);
+  }
+}
+
+function run<R>(fn: (ctx: Context, graceCtx: Context) => R, grace: number): Promise<Awaited<R>> {
+  const [graceCtx, endGrace] = withCancel(background());
+  const [ctx, endIntake] = withCancel(graceCtx);
+  const graceAlarm = new Alarm(currentClock(), () =>
+    endGrace(new Error(`the grace period of ${grace} ms is over`)),
+  );
+  let signalled = false;
+
+  function stopListening(): void {
+    for (const signal of SIGNALS) process.off(signal, shutDown);
+  }
+
+  function shutDown(signal: NodeJS.Signals): void {
+    // With no listener the system itself handles the next signal, even if this thread is busy.
+    stopListening();
+    signalled = true;
+    graceAlarm.set(grace);
+    endIntake(new Error(`received ${signal}`));
+  }
+
+  for (const signal of SIGNALS) process.on(signal, shutDown);
+  let stopWatching: () => void;
+  const outcome = new Promise<Awaited<R>>((resolve, reject) => {
+    stopWatching = onIdleLoop(() => reject(new DeadlockError(deadlockReport())));
+    go(fn, ctx, graceCtx).then(resolve, (error) => {
+      // Any other cancellation, such as a missed deadline, means that the program has failed.
+      if (signalled) excuseCancellation(result, error);
+      reject(error);
+    });
+  });
+  const result = outcome.finally(() => {
+    stopWatching();
+    stopListening();
+    graceAlarm.clear();
+    endGrace();
+  });
+  return result;
+}

@@ -1,0 +1,59 @@
+import type { EventEmitter } from "node:events";
+import type { ServerResponse } from "node:http";
+import type { Http2ServerResponse } from "node:http2";
+import type { Context } from "../context/context.js";
+import { background, type Cancel, withCancel, withSignal } from "../context/derive.js";
+import { badType } from "../runtime/arguments.js";
+
+type Response = ServerResponse | Http2ServerResponse;
+
+/** One for each response and connection, so that none gets a listener for each call. */
+const lifetimes = /* @__PURE__ */ new WeakMap<EventEmitter, Context>();
+
+function lifetimeOf(emitter: EventEmitter, begin: () => Context): Context {
+  const lifetime = lifetimes.get(emitter) ?? begin();
+  lifetimes.set(emitter, lifetime);
+  return lifetime;
+}
+
+function disconnect(cancel: Cancel): void {
+  cancel(new Error("client disconnected"));
+}
+
+function connectionLifetime({ req: { socket } }: Response): Context {
+  return lifetimeOf(socket, () => {
+    const [ctx, cancel] = withCancel(background());
+    if (socket.destroyed) disconnect(cancel);
+    else socket.once("close", () => disconnect(cancel));
+    return ctx;
+  });
+}
+
+function responseLifetime(response: Response): Context {
+  const transport = "stream" in response ? response.stream : response;
+  const over = transport.destroyed || response.writableFinished;
+  // A pipelined response has no socket until its turn, and is not told if that closes before then.
+  const queued = !over && response.socket === null;
+  const [ctx, cancel] = withCancel(queued ? connectionLifetime(response) : background());
+  const end = (): void => (response.writableEnded ? cancel() : disconnect(cancel));
+  if (over) end();
+  else (response as EventEmitter).once("finish", end).once("close", end);
+  return ctx;
+}
+
+/**
+ * A child of `parent` that ends when the client disconnects or the response finishes, so it needs
+ * no `cancel`. After a disconnect its `cause()` is an error that says so.
+ *
+ * @param response Node's own, HTTP/1 or HTTP/2: `res` in Express, `reply.raw` in Fastify.
+ */
+export function requestContext(
+  parent: Context,
+  response: ServerResponse | Http2ServerResponse,
+): Context {
+  if (typeof response?.writeHead !== "function" || typeof response.once !== "function") {
+    throw badType("response", "a ServerResponse (in Fastify, reply.raw)", response);
+  }
+  const lifetime = lifetimeOf(response, () => responseLifetime(response));
+  return withSignal(parent, lifetime)[0];
+}

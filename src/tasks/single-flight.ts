@@ -1,0 +1,64 @@
+import { asContext } from "../context/as-context.js";
+import type { Context } from "../context/context.js";
+import { withCancel, withoutCancel } from "../context/derive.js";
+import { checkFunction } from "../runtime/arguments.js";
+import { type Ctx, liveSource } from "../runtime/cancellation.js";
+import { ignore, launch, Supervisor, spawn } from "../runtime/go.js";
+import { failAll, refuse, Wait, wakeAll } from "../runtime/wait.js";
+import { WaitQueue, waitKind } from "../runtime/wait-queue.js";
+
+const WAITING = waitKind("SingleFlight.do");
+
+/** Lets concurrent callers with the same key share one call. Keys compare as in a `Map`. */
+export class SingleFlight<K = unknown, V = unknown> {
+  /** The callers of each flight that still has any. */
+  readonly #flights = new Map<K, WaitQueue>();
+
+  /**
+   * Gives the result or error of the call in flight for `key`, first starting `fn` as a goroutine
+   * if there is none. Nothing is cached: the key is forgotten when the call ends.
+   *
+   * The context that `fn` gets has the first caller's values, but not its deadline. A cancelled
+   * caller leaves alone. Once all have left, that context is cancelled, the key is forgotten and
+   * the call's outcome is dropped.
+   */
+  do<R extends V>(key: K, fn: (ctx: Context) => R | PromiseLike<R>, ctx?: Ctx): Promise<R> {
+    try {
+      checkFunction("fn", fn);
+      const source = liveSource(ctx);
+      const callers = this.#flights.get(key) ?? this.#takeOff(key, fn, asContext(ctx));
+      return new Wait<R>().join(callers, undefined).park(WAITING, source);
+    } catch (error) {
+      return refuse(error);
+    }
+  }
+
+  #takeOff(key: K, fn: (ctx: Context) => unknown, first: Context): WaitQueue {
+    const [ctx, cancel] = withCancel(withoutCancel(first));
+    const forget = (): void => {
+      if (this.#flights.get(key) === callers) this.#flights.delete(key);
+    };
+    const callers: WaitQueue = new WaitQueue({
+      withdrawn: () => {
+        if (callers.head !== undefined) return;
+        forget();
+        cancel();
+      },
+    });
+    const supervisor = new Supervisor(
+      (value) => {
+        forget();
+        wakeAll(callers, value);
+      },
+      (error) => {
+        forget();
+        failAll(callers, error);
+      },
+    );
+    const start = new Wait();
+    spawn(start, fn, () => (callers.head ? fn(ctx) : undefined), supervisor).catch(ignore);
+    launch(start);
+    this.#flights.set(key, callers);
+    return callers;
+  }
+}
