@@ -28,6 +28,8 @@ export class Scope implements CancelSource {
   ending: Ending | undefined = undefined;
   /** Epoch milliseconds, for show: the timer does not follow the system clock. */
   deadlineAt = Infinity;
+  /** Brings news of an ancestor that is ended from another thread, even in a busy loop. */
+  protected refresh: (() => void) | undefined = undefined;
   private deadline: Deadline | undefined = undefined;
   private parent: Scope | undefined = undefined;
   private otherParent: Scope | undefined = undefined;
@@ -58,6 +60,7 @@ export class Scope implements CancelSource {
     if (this.ending !== undefined) return;
     if (this.parent === undefined) this.parent = parent;
     else this.otherParent = parent;
+    this.refresh ??= parent.refresh;
     parent.children ??= new Set();
     parent.children.add(this);
     parent.demand?.joined?.();
@@ -99,12 +102,14 @@ export class Scope implements CancelSource {
   }
 
   poll(): void {
+    this.refresh?.();
     const deadline = this.deadline;
     if (deadline?.alarm.clock.reached(deadline.due)) deadline.owner.expire();
   }
 
   /** Like {@link poll}, but always reads the time. */
   pollExactly(): void {
+    this.refresh?.();
     if (timeLeft(this.deadline) <= 0) this.deadline?.owner.expire();
   }
 
@@ -152,7 +157,7 @@ export class Scope implements CancelSource {
     this.end(new Ending(true, undefined));
   }
 
-  private end(ending: Ending): void {
+  protected end(ending: Ending): void {
     if (this.ending !== undefined) return;
     this.ending = ending;
     const subtree: Scope[] = [this];
