@@ -1,0 +1,201 @@
+/**
+ * Decides which thread runs each call: feeds the local run queues from the global one, and steals.
+ *
+ * A thread's load counts its parked calls as well as its queue. A call cannot move once started, and
+ * one that is parked now may want the CPU later, so calls are spread before they are packed.
+ */
+import { availableParallelism } from "node:os";
+import { WaitQueue } from "../../runtime/wait-queue.js";
+import type { Call } from "./call.js";
+import type { Crew } from "./crew.js";
+import { RealTimer } from "./real-timer.js";
+import type { Thread } from "./thread.js";
+
+/** Milliseconds that a call waits for its own thread before any idle one may have it. */
+const OVERDUE_AFTER = 2;
+/** Milliseconds that a thread may spend on one call before its queue goes back to the global one. */
+const STALLED_AFTER = 20;
+
+function isIdle(thread: Thread): boolean {
+  return thread.phase === "ready" && thread.queue.span === 0 && !thread.away;
+}
+
+function isFree(thread: Thread): boolean {
+  return thread.queue.load === 0 && !thread.away;
+}
+
+function isStarting(thread: Thread): boolean {
+  return thread.phase === "starting";
+}
+
+export class Balancer {
+  steals = 0;
+  /** The thread that each call with a context is on, for its cancellation to find. */
+  readonly whereabouts = new WeakMap<Call, Thread>();
+  /** The global run queue. Calls that come back from a thread are older, and go first. */
+  private readonly returned = new WaitQueue<Call>();
+  private readonly fresh = new WaitQueue<Call>();
+  private readonly cores = availableParallelism();
+  private readonly overdueTimer = new RealTimer(() => this.stealOverdue());
+  private readonly stallTimer = new RealTimer(() => this.relieveStalled());
+  /** For each thread with a queue when the timer was set: its last call, and the last it passed. */
+  private lastPosted = new Map<Thread, number>();
+  private lastPassed = new Map<Thread, number>();
+
+  constructor(
+    private readonly crew: Crew,
+    private readonly changed: () => void,
+  ) {}
+
+  get waiting(): number {
+    return this.returned.length + this.fresh.length;
+  }
+
+  /** Whether a new call would have a thread to itself. */
+  get hasFreeProc(): boolean {
+    return this.crew.vacancies > 0 || this.crew.holders.some(isFree);
+  }
+
+  enqueue(call: Call, queue = this.fresh): void {
+    call.place = queue.add(call, call, undefined, undefined);
+  }
+
+  dequeue(call: Call): void {
+    call.place?.queue?.remove(call.place);
+    call.place = undefined;
+  }
+
+  /** The oldest call in the global run queue. */
+  next(): Call | undefined {
+    return (this.returned.head ?? this.fresh.head)?.value;
+  }
+
+  /** Moves the calls that `thread` has not started to the global run queue, and returns them. */
+  recall(thread: Thread): Call[] {
+    const calls = thread.queue.takeBack();
+    for (const call of calls) this.enqueue(call, this.returned);
+    return calls;
+  }
+
+  balance(): void {
+    const { crew } = this;
+    for (const thread of crew.holders) if (thread.away) crew.handOff(thread);
+    if (crew.vacancies > 0) this.fillVacancies();
+    if (this.waiting > 0) this.deal();
+    let load = this.waiting;
+    for (const thread of crew.holders) load += thread.queue.span;
+    if (load === 0) return;
+    for (const thread of crew.holders) {
+      if (!isIdle(thread) || !isFree(thread)) continue;
+      // A ready thread is running the first of its calls, or is just about to.
+      this.steal(thread, (victim) =>
+        victim.queue.movable(isStarting(victim) ? 0 : victim.queue.passed + 2),
+      );
+    }
+    // Home needs a core too.
+    for (const thread of crew.holders) thread.flush(load < this.cores);
+    if (crew.holders.length + crew.vacancies > 1) this.setTimers();
+  }
+
+  stop(): void {
+    this.overdueTimer.clear();
+    this.stallTimer.clear();
+  }
+
+  private fillVacancies(): void {
+    const { crew } = this;
+    let unplaced = this.waiting;
+    for (const thread of crew.holders) {
+      if (isFree(thread)) unplaced--;
+      else if (thread.queue.span > 1)
+        unplaced += thread.queue.movable(thread.queue.passed + 2).length;
+    }
+    while (unplaced > 0 && crew.vacancies > 0 && crew.hire()) unplaced--;
+  }
+
+  /** Deals the global run queue out, each call to the thread with the least load. */
+  private deal(): void {
+    const { holders } = this.crew;
+    // The first thread to start would otherwise take every call that parks.
+    const spreading = holders.some(isStarting);
+    const takers = holders.filter(({ away, queue }) => {
+      // Topping up a queue that is over half full would make for many small messages.
+      return !away && queue.span * 2 <= queue.window && !(spreading && queue.parked.size > 0);
+    });
+    for (const thread of takers) {
+      if (isIdle(thread) && this.waiting > thread.queue.window) thread.queue.widen();
+    }
+    for (let call = this.next(); call !== undefined; call = this.next()) {
+      const needsIdleThread = call.transfers !== undefined || call.strandings > 0;
+      let best: Thread | undefined;
+      for (const thread of takers) {
+        const { queue } = thread;
+        if (needsIdleThread ? !isIdle(thread) : queue.span >= queue.window) continue;
+        if (best === undefined || queue.load < best.queue.load) best = thread;
+      }
+      if (best === undefined) return;
+      // It travels alone, so that if it is what kills threads it takes no other call with it.
+      if (call.strandings > 0) best.queue.window = 1;
+      this.dequeue(call);
+      this.assign(call, best);
+    }
+  }
+
+  private assign(call: Call, thread: Thread): void {
+    if (call.governors !== undefined) this.whereabouts.set(call, thread);
+    thread.stage(call);
+  }
+
+  /** Moves half of the longest of the queues, as `offered` shows them, to `thief`. */
+  private steal(thief: Thread, offered: (victim: Thread) => Call[]): void {
+    let victim: Thread | undefined;
+    let calls: Call[] = [];
+    for (const thread of this.crew.holders) {
+      if (thread.queue.span <= calls.length) continue;
+      const candidates = offered(thread);
+      if (candidates.length > calls.length) [victim, calls] = [thread, candidates];
+    }
+    if (victim === undefined) return;
+    const older = calls.slice(0, Math.ceil(calls.length / 2));
+    for (const call of victim.queue.takeBack(older)) {
+      this.steals++;
+      this.assign(call, thief);
+    }
+  }
+
+  /** The timers run only while some call waits in a local run queue, so an idle pool has none. */
+  private setTimers(): void {
+    const { overdueTimer, stallTimer } = this;
+    const { holders } = this.crew;
+    const wantsOverdue = !overdueTimer.armed && holders.some(isIdle);
+    if (!wantsOverdue && stallTimer.armed) return;
+    const busy = holders.filter((one) => one.phase === "ready" && one.queue.hasMovable());
+    if (busy.length === 0) return;
+    if (wantsOverdue) {
+      this.lastPosted = new Map(busy.map((thread) => [thread, thread.queue.last]));
+      overdueTimer.arm(OVERDUE_AFTER);
+    }
+    if (!stallTimer.armed) {
+      this.lastPassed = new Map(busy.map((thread) => [thread, thread.queue.passed]));
+      stallTimer.arm(STALLED_AFTER);
+    }
+  }
+
+  private stealOverdue(): void {
+    for (const thread of this.crew.holders) {
+      if (!isIdle(thread)) continue;
+      this.steal(thread, (victim) => victim.queue.movable(0, this.lastPosted.get(victim) ?? 0));
+    }
+    this.changed();
+  }
+
+  /** While the global run queue keeps the other threads busy, none of them would steal. */
+  private relieveStalled(): void {
+    for (const thread of this.crew.holders) {
+      if (this.lastPassed.get(thread) !== thread.queue.passed) continue;
+      thread.queue.window = 1;
+      this.steals += this.recall(thread).length;
+    }
+    this.changed();
+  }
+}

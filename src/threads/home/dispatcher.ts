@@ -1,0 +1,221 @@
+/**
+ * The life of a call, from `go` to its one outcome, and of the pool, up to its close.
+ *
+ * - A call settles once. Whatever comes second, result or cancellation, finds it settled.
+ * - The process is held open exactly while a call is unsettled or a close is under way.
+ */
+import { MessageChannel } from "node:worker_threads";
+import { watch } from "../../runtime/cancellation.js";
+import { isCancellation } from "../../runtime/errors.js";
+import { ignore } from "../../runtime/go.js";
+import { schedule } from "../../runtime/scheduler.js";
+import { wakeAll } from "../../runtime/wait.js";
+import { WaitQueue, waitKind } from "../../runtime/wait-queue.js";
+import { ThreadLostError } from "../errors.js";
+import type { ThreadsStats } from "../types.js";
+import { Balancer } from "./balancer.js";
+import { type Call, endOf, type Governor } from "./call.js";
+import { Crew } from "./crew.js";
+import { RealTimer } from "./real-timer.js";
+import type { Settings } from "./settings.js";
+import type { Thread, ThreadEvents } from "./thread.js";
+import { TERMINATE_AFTER } from "./watchdog.js";
+
+const CALLING = waitKind("Threads.go");
+/** A call fails once this many threads have died before starting it: it may be too large for them. */
+const MAX_STRANDINGS = 3;
+/** With this many such deaths and no result between them, it is the entry file that is to blame. */
+const MAX_BARREN_DEATHS = 3 * MAX_STRANDINGS;
+
+const settled = Promise.resolve();
+
+export class Dispatcher implements ThreadEvents {
+  /** Draining waits for the calls, lingering for cancelled ones to return, ending for the exits. */
+  phase: "open" | "draining" | "lingering" | "ending" | "ended" = "open";
+  /** Woken when the phase becomes "ended". */
+  readonly closers = new WaitQueue();
+  private readonly crew: Crew;
+  private readonly balancer: Balancer;
+  /** Only its `ref` is used: one handle to switch is cheaper than one for each thread. */
+  private readonly anchor = new MessageChannel().port1;
+  private readonly closeTimer = new RealTimer(() => this.advanceClose(true));
+  private unsettled = 0;
+  private preemptions = 0;
+  private barrenDeaths = 0;
+  private changePending = false;
+
+  constructor(readonly settings: Settings) {
+    this.crew = new Crew(settings, this);
+    this.balancer = new Balancer(this.crew, () => this.changed());
+  }
+
+  submit(call: Call): Promise<unknown> {
+    if (this.unsettled++ === 0) this.anchor.ref();
+    const promise = call.park(CALLING, undefined);
+    if (call.governors !== undefined) {
+      for (const governor of call.governors) {
+        governor.stop = watch(governor.source, () => this.cancel(call, governor));
+      }
+    }
+    this.balancer.enqueue(call);
+    if (this.changePending) return promise;
+    // A free thread starts at once, even if the caller goes on computing. Other calls are batched.
+    if (this.balancer.hasFreeProc) this.changed();
+    else this.changeSoon();
+    return promise;
+  }
+
+  setProcs(procs: number): void {
+    this.settings.setProcs(procs);
+    for (const thread of this.crew.shed()) this.balancer.recall(thread);
+    this.changed();
+  }
+
+  close(): void {
+    if (this.phase !== "open") return;
+    this.phase = "draining";
+    this.anchor.ref();
+    this.changed();
+  }
+
+  /** Rejects every call that has not started. */
+  rejectWaiting(error: unknown): void {
+    const { balancer } = this;
+    for (const thread of this.crew.holders) balancer.recall(thread);
+    for (let call = balancer.next(); call !== undefined; call = balancer.next()) {
+      this.finished(call, error, true);
+    }
+    if (this.phase === "draining") this.changeSoon();
+  }
+
+  stats(): ThreadsStats {
+    const { crew, balancer } = this;
+    const living = [...crew.threads].filter((thread) => thread.phase !== "ending");
+    let localQueue = 0;
+    let running = 0;
+    for (const { queue } of living) {
+      const waiting = queue.movable().length;
+      localQueue += waiting;
+      running += queue.all().length - waiting;
+    }
+    return {
+      procs: this.settings.procs,
+      threads: living.length,
+      running,
+      localQueue,
+      globalQueue: balancer.waiting,
+      steals: balancer.steals,
+      handoffs: crew.handoffs,
+      preemptions: this.preemptions,
+    };
+  }
+
+  finished(call: Call, outcome: unknown, failed: boolean): void {
+    this.balancer.dequeue(call);
+    call.release();
+    if (!failed) this.barrenDeaths = 0;
+    this.settle(call, outcome, failed);
+  }
+
+  away(thread: Thread): void {
+    this.balancer.recall(thread);
+    this.crew.handOff(thread);
+  }
+
+  preempted(): void {
+    this.preemptions++;
+  }
+
+  lost(thread: Thread, fate: string, cause: unknown): void {
+    this.crew.lose(thread, fate, cause);
+    const unstarted = this.balancer.recall(thread);
+    const doomed = thread.queue.all();
+    if (thread.served && doomed.length === 0 && unstarted.length > 0) {
+      doomed.push(...unstarted.filter((call) => ++call.strandings >= MAX_STRANDINGS));
+      if (++this.barrenDeaths >= MAX_BARREN_DEATHS) {
+        this.crew.failToStart(`the thread ${fate} before its first call, again and again`, cause);
+      }
+    }
+    for (const call of doomed) {
+      const message = `${call.name}() was lost: its thread ${fate}`;
+      const error = new ThreadLostError(message, cause === undefined ? undefined : { cause });
+      this.finished(call, error, true);
+    }
+  }
+
+  exited(thread: Thread): void {
+    this.crew.threads.delete(thread);
+    this.changed();
+  }
+
+  changed(): void {
+    const { balancer, crew } = this;
+    balancer.balance();
+    if (balancer.waiting > 0 && crew.hopeless) this.rejectWaiting(crew.hopeless);
+    crew.trim();
+    if (this.phase !== "open") this.advanceClose(false);
+  }
+
+  private changeSoon(): void {
+    if (this.changePending) return;
+    this.changePending = true;
+    settled.then(() => {
+      this.changePending = false;
+      this.changed();
+    });
+  }
+
+  private cancel(call: Call, governor: Governor): void {
+    // One cancellation may end two of its contexts, and the first has then withdrawn it.
+    if (call.governors === undefined) return;
+    const error = governor.source.reason();
+    const thread = call.place === undefined ? this.balancer.whereabouts.get(call) : undefined;
+    if (thread === undefined || thread.queue.withdraw(call)) {
+      this.finished(call, error, true);
+    } else {
+      this.settle(call, error, true);
+      thread.cancel(call, endOf(governor));
+    }
+    this.changeSoon();
+  }
+
+  private settle(call: Call, outcome: unknown, failed: boolean): void {
+    if (call.settled) return;
+    call.settled = true;
+    if (call.operations !== undefined) for (const withdraw of call.operations) withdraw();
+    call.channels = call.operations = undefined;
+    if (--this.unsettled === 0 && this.phase === "open") this.anchor.unref();
+    call.unpark(undefined);
+    if (!failed) {
+      call.ready(outcome);
+      return;
+    }
+    if (isCancellation(outcome)) call.promise.catch(ignore);
+    schedule(call.decide(outcome, true));
+  }
+
+  /** @param timedOut The current phase has had its time. */
+  private advanceClose(timedOut: boolean): void {
+    const { closeTimer } = this;
+    const threads = [...this.crew.threads];
+    if (this.phase === "draining" && this.unsettled === 0) {
+      this.phase = "lingering";
+      closeTimer.arm(this.settings.stuckAfter);
+    }
+    if (this.phase === "lingering") {
+      if (!timedOut && threads.some((thread) => thread.runsCancelledCalls())) return;
+      this.phase = "ending";
+      this.balancer.stop();
+      closeTimer.clear();
+      // Time to quit, and then to be terminated. Only a native call can outlast both.
+      closeTimer.arm(2 * TERMINATE_AFTER);
+      for (const thread of threads) thread.quit();
+      this.advanceClose(false);
+    } else if (this.phase === "ending" && (timedOut || threads.length === 0)) {
+      this.phase = "ended";
+      closeTimer.clear();
+      this.anchor.close();
+      wakeAll(this.closers);
+    }
+  }
+}

@@ -1,0 +1,114 @@
+/**
+ * Home's view of one thread's local run queue, and of the calls that the thread has started.
+ *
+ * - The calls after `passed`, up to `last`, have a slot each. The worker may have started some; only
+ *   their tickets tell.
+ * - A call that is taken back leaves a gap, which counts until the worker has skipped it. So the
+ *   messages that pile up for a stuck thread are bounded.
+ */
+import { claim, QUEUE_SLOTS, slotOf, ticketOf } from "../protocol.js";
+import type { Call } from "./call.js";
+
+const FIRST_WINDOW = 8;
+
+export class LocalQueue {
+  passed = 0;
+  last = 0;
+  /**
+   * How many slots may be in use. A long queue saves messages when calls are tiny, and is copied in
+   * vain when they are long, so it grows when the thread runs dry and shrinks when it stalls.
+   */
+  window = FIRST_WINDOW;
+  /** The calls up to `passed` that have not ended. */
+  readonly parked = new Map<number, Call>();
+  private readonly slots = new Array<Call | undefined>(QUEUE_SLOTS).fill(undefined);
+
+  constructor(private readonly cells: Int32Array) {}
+
+  /** Slots in use. At 0 the thread is idle, for all that home knows. */
+  get span(): number {
+    return this.last - this.passed;
+  }
+
+  get load(): number {
+    return this.span + this.parked.size;
+  }
+
+  widen(): void {
+    this.window = Math.min(QUEUE_SLOTS, this.window * 2);
+  }
+
+  push(call: Call): void {
+    const seq = ++this.last;
+    call.seq = seq;
+    this.slots[slotOf(seq)] = call;
+    Atomics.store(this.cells, slotOf(seq), ticketOf(seq));
+  }
+
+  find(seq: number): Call | undefined {
+    return seq > this.passed ? this.slots[slotOf(seq)] : this.parked.get(seq);
+  }
+
+  /** The worker has started or skipped every call up to `seq`. */
+  pass(seq: number): void {
+    while (this.passed < seq) {
+      const call = this.vacate(++this.passed);
+      if (call === undefined) continue;
+      call.payload = undefined;
+      this.parked.set(call.seq, call);
+    }
+  }
+
+  /** Removes a call that has ended on the worker. */
+  finish(seq: number): Call | undefined {
+    if (seq > this.passed) {
+      this.pass(seq - 1);
+      return this.vacate(++this.passed);
+    }
+    const call = this.parked.get(seq);
+    this.parked.delete(seq);
+    return call;
+  }
+
+  /** Takes `call` back. False if it has started. */
+  withdraw(call: Call): boolean {
+    if (!claim(this.cells, call.seq)) return false;
+    this.vacate(call.seq);
+    return true;
+  }
+
+  /** The calls from `from` to `to` that could still go to another thread, oldest first. */
+  movable(from = 0, to = this.last): Call[] {
+    const calls: Call[] = [];
+    for (let seq = Math.max(from, this.passed + 1); seq <= to; seq++) {
+      if (this.isMovable(seq)) calls.push(this.slots[slotOf(seq)] as Call);
+    }
+    return calls;
+  }
+
+  hasMovable(): boolean {
+    for (let seq = this.last; seq > this.passed; seq--) if (this.isMovable(seq)) return true;
+    return false;
+  }
+
+  /** Takes back those of `calls` that have still not started. */
+  takeBack(calls = this.movable()): Call[] {
+    return calls.filter((call) => this.withdraw(call));
+  }
+
+  /** Every call on the thread, started or not. */
+  all(): Call[] {
+    return [...this.parked.values(), ...this.slots.filter((call) => call !== undefined)];
+  }
+
+  private isMovable(seq: number): boolean {
+    const slot = slotOf(seq);
+    return Atomics.load(this.cells, slot) !== 0 && this.slots[slot]?.transfers === undefined;
+  }
+
+  private vacate(seq: number): Call | undefined {
+    const call = this.slots[slotOf(seq)];
+    this.slots[slotOf(seq)] = undefined;
+    return call;
+  }
+}

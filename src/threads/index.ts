@@ -1,0 +1,19 @@
+/**
+ * Goroutines on worker threads: work stealing, hand-off and preemption, with contexts and channels
+ * that cross threads.
+ *
+ * @module gopark/threads
+ */
+export { AtomicInt } from "./atomic-int.js";
+export { ThreadLostError } from "./errors.js";
+export { Threads } from "./home/threads.js";
+export { transfer } from "./transfer.js";
+export type {
+  Given,
+  TaskArguments,
+  Tasks,
+  ThreadOptions,
+  ThreadsOptions,
+  ThreadsStats,
+} from "./types.js";
+export { blocking, serve } from "./worker/serve.js";

@@ -1,0 +1,79 @@
+import type { Context } from "../context/context.js";
+import type { Ctx } from "../runtime/cancellation.js";
+
+/** An object whose members are all functions. */
+export type Tasks<T> = { [K in keyof T]: (...args: never[]) => unknown };
+
+/** The parameters `P` as a caller gives them: a signal will do for a `Context`. */
+export type Given<P extends unknown[]> = {
+  [I in keyof P]: P[I] | (Context extends P[I] ? Ctx : never);
+};
+
+/** What `Threads.go` takes for the task `F`: its arguments, and optionally a `ctx` after them. */
+export type TaskArguments<F> = F extends (...args: infer P) => unknown
+  ? Given<P> | [...Given<Required<P>>, ctx: Ctx]
+  : never;
+
+/** Passed on to each `Worker` of `node:worker_threads`, whose documentation describes them. */
+export interface ThreadOptions {
+  /** Appended to the worker's `process.argv`. */
+  argv?: unknown[] | undefined;
+  /** The worker's `process.env`, or `SHARE_ENV`. */
+  env?: Record<string, string | undefined> | symbol | undefined;
+  /** Node's own options, such as `--import`. By default those of this thread. */
+  execArgv?: string[] | undefined;
+  /** Shown in debuggers. */
+  name?: string | undefined;
+  /** A thread that exceeds these dies, and the process lives on. */
+  resourceLimits?:
+    | {
+        /** The size of the main heap. */
+        maxOldGenerationSizeMb?: number | undefined;
+        /** The size of the heap for new objects. */
+        maxYoungGenerationSizeMb?: number | undefined;
+        /** The size of the range for generated code. */
+        codeRangeSizeMb?: number | undefined;
+        /** The size of the stack. */
+        stackSizeMb?: number | undefined;
+      }
+    | undefined;
+  /** Whether raw file descriptors are closed when the thread ends. */
+  trackUnmanagedFds?: boolean | undefined;
+  /** Cloned into each worker's `workerData`. */
+  workerData?: unknown;
+}
+
+/** Options for `Threads`. */
+export interface ThreadsOptions {
+  /** How many threads take calls at once. By default `GOMAXPROCS`, else the available parallelism. */
+  procs?: number | undefined;
+  /** The most threads that may exist, blocked and spare ones included. 4 × `procs` by default. */
+  maxThreads?: number | undefined;
+  /**
+   * Milliseconds that a cancelled call may hold a thread before the uncancelled calls on it are
+   * sacrificed, and that `close` waits for cancelled calls to finish. 10,000 by default.
+   */
+  stuckAfter?: number | undefined;
+  /** Passed on to each `Worker`. */
+  workerOptions?: ThreadOptions | undefined;
+}
+
+/** A snapshot of a `Threads`. */
+export interface ThreadsStats {
+  /** How many threads may take calls at once. */
+  procs: number;
+  /** Threads that exist now. They start on demand. */
+  threads: number;
+  /** Calls that have started and not ended, cancelled ones included. */
+  running: number;
+  /** Calls that wait in the threads' local run queues. */
+  localQueue: number;
+  /** Calls that wait in the global run queue. */
+  globalQueue: number;
+  /** Calls taken so far from the local run queue of a busy thread. */
+  steals: number;
+  /** Times a blocked or stuck thread gave up its P. */
+  handoffs: number;
+  /** Stuck threads that were terminated. */
+  preemptions: number;
+}

@@ -1,0 +1,99 @@
+/**
+ * The operations on crossed channels that this worker has asked home to run. Home answers each
+ * exactly once, and only its answer settles one: a cancellation merely asks for a withdrawal.
+ */
+
+import { watch } from "../../runtime/cancellation.js";
+import { Alarm, currentClock } from "../../runtime/clock.js";
+import { ignore } from "../../runtime/go.js";
+import { schedule } from "../../runtime/scheduler.js";
+import { type CancelSource, Wait } from "../../runtime/wait.js";
+import { waitKind } from "../../runtime/wait-queue.js";
+import { unpackError } from "../pack-error.js";
+import {
+  ANSWERED,
+  type Answer,
+  type Operation,
+  REFUSED,
+  REQUEST,
+  WITHDRAW,
+  WITHDRAWN,
+} from "../protocol.js";
+import type { Link } from "./link.js";
+
+const ASKING_HOME = waitKind("crossed channel");
+
+/** How a request ends, other than by failing at home. */
+export interface Endings<T> {
+  /** Each of these withdraws the request when it ends. They are live. */
+  sources: readonly CancelSource[];
+  /** So does the passing of this many milliseconds. */
+  timeout?: number;
+  answered(value: never): T;
+  /** Gives the result of a request that took no effect, or throws. */
+  withdrawn(timedOut: boolean): T;
+}
+
+function resultOf<T>(answer: Answer, endings: Endings<T>, timedOut: boolean): T {
+  if (answer[0] === REFUSED) throw unpackError(answer[2]);
+  return answer[0] === ANSWERED
+    ? endings.answered(answer[2] as never)
+    : endings.withdrawn(timedOut);
+}
+
+export class Requests {
+  private readonly pending = new Map<number, (answer: Answer) => void>();
+  private lastId = 0;
+
+  constructor(private readonly link: Link) {}
+
+  settle(answer: Answer): void {
+    const onAnswer = this.pending.get(answer[1]);
+    this.pending.delete(answer[1]);
+    onAnswer?.(answer);
+  }
+
+  /** Parks until home answers. Throws, having asked nothing, if a value cannot cross. */
+  ask<T>(operation: Operation, endings: Endings<T>): Promise<T> {
+    const id = this.post(operation);
+    const wait = new Wait<T>();
+    const withdraw = (): void => this.link.post([WITHDRAW, id]);
+    const stops = endings.sources.map((source) => watch(source, withdraw));
+    let timedOut = false;
+    const alarm = new Alarm(currentClock(), () => {
+      timedOut = true;
+      withdraw();
+    });
+    alarm.set(endings.timeout ?? Infinity);
+
+    this.pending.set(id, (answer) => {
+      for (const stop of stops) stop();
+      alarm.clear();
+      wait.unpark(undefined);
+      try {
+        wait.ready(resultOf(answer, endings, timedOut));
+      } catch (error) {
+        // A send that its call did not await must not take the thread's other calls down.
+        if (answer[0] === WITHDRAWN) wait.promise.catch(ignore);
+        schedule(wait.decide(error, true));
+      }
+    });
+    return wait.park(ASKING_HOME, undefined);
+  }
+
+  /** For an operation that cannot block at home: blocks the thread until home answers. */
+  askNow<T>(operation: Operation, endings: Endings<T>): T {
+    let answer: Answer | undefined;
+    this.pending.set(this.post(operation), (given) => {
+      answer = given;
+    });
+    this.link.blockUntil(() => answer !== undefined);
+    return resultOf(answer as unknown as Answer, endings, false);
+  }
+
+  private post(operation: Operation): number {
+    const id = ++this.lastId;
+    this.link.postParcel([REQUEST, id, operation], "the value sent");
+    return id;
+  }
+}

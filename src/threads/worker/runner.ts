@@ -1,0 +1,168 @@
+/**
+ * The M: starts the calls that home posts, as goroutines of this thread's scheduler.
+ *
+ * - A call is claimed only at the moment it starts, so until then home can take it back.
+ * - The microtask queue empties between two starts, so no result waits behind a later call.
+ */
+import type { MessagePort } from "node:worker_threads";
+import { describe } from "../../runtime/arguments.js";
+import { afterTurn, realNow } from "../../runtime/event-loop.js";
+import { enlist, spawn } from "../../runtime/go.js";
+import { RingBuffer } from "../../runtime/ring-buffer.js";
+import { shouldYield } from "../../runtime/scheduler.js";
+import { Wait } from "../../runtime/wait.js";
+import { isScalar } from "../clone.js";
+import { packError } from "../pack-error.js";
+import {
+  CALLS,
+  CONTEXT_ENDED,
+  claim,
+  HOLDER,
+  MAY_POLL,
+  PASSED,
+  PING,
+  PONG,
+  type PostedCall,
+  QUIT,
+  READY,
+  RETURNED,
+  THREW,
+  type ToWorker,
+  ticketOf,
+} from "../protocol.js";
+import { CrossedArguments } from "./crossed-arguments.js";
+import { Link } from "./link.js";
+import { Requests } from "./requests.js";
+
+/** Milliseconds to poll for the next call before sleeping. Waking up costs about a third of it. */
+const POLL_TIME = 0.05;
+
+const settled = Promise.resolve();
+
+type Task = (...args: unknown[]) => unknown;
+
+export class Runner {
+  readonly link: Link;
+  private readonly requests: Requests;
+  private readonly queue = new RingBuffer<PostedCall>();
+  private readonly crossed = new Map<number, CrossedArguments>();
+  /** The last call that was started or skipped, and the last that home knows this of. */
+  private passed = 0;
+  private reported = 0;
+  private running = 0;
+  private stepping = true;
+
+  constructor(
+    port: MessagePort,
+    cells: Int32Array,
+    public tasks: object,
+  ) {
+    this.link = new Link(port, cells, (message) => this.receive(message));
+    this.requests = new Requests(this.link);
+    // The rest of the entry file may still throw.
+    afterTurn(() => {
+      this.link.post([READY]);
+      this.step();
+    });
+  }
+
+  /** May be called from the middle of a task, so it starts no call itself. */
+  private receive(message: ToWorker): void {
+    switch (message[0]) {
+      case CALLS:
+        for (let i = 1; i < message.length; i++) this.queue.push(message[i] as PostedCall);
+        if (!this.stepping) this.stepAfterMicrotasks();
+        break;
+      case CONTEXT_ENDED:
+        this.crossed.get(message[1])?.endContext(message[2]);
+        break;
+      case PING:
+        afterTurn(() => this.link.post([PONG]));
+        break;
+      case QUIT:
+        // A worker's output goes through home, and what is still buffered at exit would be lost.
+        process.stdout.write("", () => process.stderr.write("", () => process.exit()));
+        break;
+      default:
+        this.requests.settle(message);
+    }
+  }
+
+  /** A tick that a microtask asks for runs once the microtask queue is empty. */
+  private stepAfterMicrotasks(): void {
+    this.stepping = true;
+    settled.then(this.requestTick);
+  }
+
+  private readonly requestTick = (): void => process.nextTick(this.stepOrYield);
+
+  private readonly stepOrYield = (): void => {
+    if (shouldYield()) afterTurn(this.step);
+    else this.step();
+  };
+
+  private readonly step = (): void => {
+    while (this.queue.length > 0 || this.awaitCalls()) {
+      const call = this.queue.shift();
+      if (!claim(this.link.cells, ++this.passed)) continue;
+      this.start(this.passed, call);
+      this.stepAfterMicrotasks();
+      return;
+    }
+    this.stepping = false;
+  };
+
+  /** Tells home that the queue is empty. True if more calls came at once. */
+  private awaitCalls(): boolean {
+    const { link, queue } = this;
+    if (this.reported < this.passed) link.post([PASSED, this.passed]);
+    this.reported = this.passed;
+    if (this.running > 0 || Atomics.load(link.cells, MAY_POLL) === 0) return false;
+    const until = realNow() + POLL_TIME;
+    while (queue.length === 0 && realNow() < until) link.checkMail();
+    return queue.length > 0;
+  }
+
+  private start(seq: number, [name, args, references]: PostedCall): void {
+    if (references !== undefined) {
+      const crossed = new CrossedArguments(this.link, this.requests, seq);
+      this.crossed.set(seq, crossed);
+      for (const reference of references) args[reference.index] = crossed.revive(reference);
+    }
+    this.running++;
+    const start = new Wait();
+    spawn(start, { name }, () => this.invoke(seq, name, args)).then(
+      (value) => this.finish(seq, name, value, false),
+      (error) => this.finish(seq, name, error, true),
+    );
+    enlist(start).resume();
+  }
+
+  private invoke(seq: number, name: string, args: unknown[]): unknown {
+    const { tasks, link } = this;
+    if (!Object.hasOwn(tasks, name)) {
+      const known = Object.keys(tasks).join(", ");
+      throw new TypeError(`name must be a served function (${known}), got ${describe(name)}`);
+    }
+    Atomics.store(link.cells, HOLDER, ticketOf(seq));
+    try {
+      return (Reflect.get(tasks, name) as Task).apply(tasks, args);
+    } finally {
+      Atomics.store(link.cells, HOLDER, 0);
+    }
+  }
+
+  private finish(seq: number, name: string, outcome: unknown, failed: boolean): void {
+    const { link } = this;
+    this.running--;
+    this.crossed.delete(seq);
+    this.reported = Math.max(this.reported, seq);
+    try {
+      if (failed) link.postParcel([THREW, seq, packError(outcome)], `the error of ${name}()`);
+      else if (isScalar(outcome)) link.post([RETURNED, seq, outcome]);
+      else link.postParcel([RETURNED, seq, outcome], `the result of ${name}()`);
+    } catch (error) {
+      link.post([THREW, seq, packError(error)]);
+    }
+  }
+}
