@@ -1,0 +1,158 @@
+import { equal } from "node:assert/strict";
+import { availableParallelism } from "node:os";
+import { checkSum, mapValues, range, together } from "../shapes.js";
+
+const THREADS = availableParallelism();
+const MEGABYTE = 2 ** 20;
+const filename = new URL("../threads/work.js", import.meta.url).href;
+const size = { filename, minThreads: THREADS, maxThreads: THREADS };
+
+async function startThreads() {
+  const { Threads } = await import("gopark/threads");
+  return new Threads(new URL("../threads/serve.js", import.meta.url), { procs: THREADS });
+}
+
+function peer(pool) {
+  return {
+    call: (name, value) => pool.run(value, { name }),
+    move: (name, bytes) => pool.run(bytes, { name, transferList: [bytes.buffer] }),
+    close: () => pool.destroy(),
+  };
+}
+
+const piscina = (options) => async () =>
+  peer(new (await import("piscina")).Piscina({ ...size, ...options }));
+
+/** Which `concurrentTasksPerWorker` is best depends on the work, so several run. */
+const pools = {
+  async gopark() {
+    const { transfer } = await import("gopark/threads");
+    const threads = await startThreads();
+    return {
+      call: (name, value) => threads.go(name, value),
+      move: (name, bytes) => threads.go(name, transfer(bytes)),
+      close: () => threads.close(),
+    };
+  },
+  piscina: piscina({}),
+  ...Object.fromEntries(
+    [2, 16, 128].map((n) => [`piscina, ${n} per worker`, piscina({ concurrentTasksPerWorker: n })]),
+  ),
+  tinypool: async () => peer(new (await import("tinypool")).Tinypool(size)),
+};
+const peers = Object.keys(pools).slice(1);
+
+/** Each pool runs `one(pool, index)` for every operation, with `inFlight` of them at a time. */
+const onEachPool = (inFlight, one) =>
+  mapValues(pools, (start) => async (count) => {
+    const pool = await start();
+    const run = () => {
+      let next = 0;
+      return together(inFlight, async () => {
+        while (next < count) await one(pool, next++);
+      });
+    };
+    return Object.assign(run, { close: pool.close });
+  });
+
+const echo = async (pool, i) => equal(await pool.call("echo", i), i);
+const compute = (msOf) => async (pool, i) => equal(await pool.call("compute", msOf(i)), msOf(i));
+
+/** Of every 1,000 tasks, 2 take 200 ms, 18 take 10 ms, 180 take 1 ms and the rest 10 µs. */
+function skewed(i) {
+  const rank = (i * 373 + 500) % 1000;
+  if (rank < 20) return rank < 2 ? 200 : 10;
+  return rank < 200 ? 1 : 0.01;
+}
+
+const withMegabyte = (how) => async (pool, i) => {
+  const bytes = new Uint8Array(MEGABYTE).fill(i);
+  equal(await pool[how]("lastByte", bytes), i % 256);
+};
+
+const throughChannel = (task) => async (count) => {
+  const { Chan } = await import("gopark");
+  const threads = await startThreads();
+  const run = async () => {
+    const ch = new Chan(128);
+    const call = threads.go(task, ch, count);
+    let sum = 0;
+    for await (const value of ch) sum += value;
+    await call;
+    checkSum(sum, count);
+  };
+  return Object.assign(run, { close: () => threads.close() });
+};
+
+export default [
+  {
+    name: "tiny tasks, 1,000 in flight",
+    operations: 50_000,
+    contenders: onEachPool(1000, echo),
+    targets: [{ peers, times: 5 }],
+  },
+  {
+    name: "tiny tasks on objects, 1,000 in flight",
+    operations: 30_000,
+    contenders: onEachPool(1000, async (pool, a) => {
+      equal((await pool.call("add", { a, b: 1 })).sum, a + 1);
+    }),
+  },
+  {
+    name: "one call at a time",
+    operations: 10_000,
+    contenders: onEachPool(1, echo),
+    targets: [{ peers, times: 2 }],
+  },
+  {
+    name: "5 ms tasks",
+    operations: 100 * THREADS,
+    contenders: onEachPool(
+      100 * THREADS,
+      compute(() => 5),
+    ),
+    targets: [{ peers, times: 1 }],
+  },
+  {
+    name: "a skewed mix of 10 µs to 200 ms",
+    operations: 1000,
+    contenders: onEachPool(1000, compute(skewed)),
+    targets: [{ peers, times: 1 }],
+  },
+  {
+    name: "1 MB arguments, cloned",
+    operations: 300,
+    contenders: onEachPool(2 * THREADS, withMegabyte("call")),
+  },
+  {
+    name: "1 MB arguments, transferred",
+    operations: 300,
+    contenders: onEachPool(2 * THREADS, withMegabyte("move")),
+  },
+  {
+    name: "values through a crossed channel",
+    operations: 20_000,
+    contenders: {
+      gopark: throughChannel("produce"),
+      "gopark, sendAll": throughChannel("produceAll"),
+    },
+  },
+  {
+    name: "CPU time of an idle pool in one second",
+    unit: "ms",
+    operations: 1,
+    runs: 1,
+    contenders: mapValues(pools, (start) => async () => {
+      const pool = await start();
+      await Promise.all(range(100).map((i) => echo(pool, i)));
+      const run = () => {
+        const before = process.cpuUsage();
+        // Blocks, so that the harness's own timer is not counted. The workers run on.
+        Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1000);
+        const { user, system } = process.cpuUsage(before);
+        return { value: (user + system) / 1000, timerDelay: "none" };
+      };
+      return Object.assign(run, { close: pool.close });
+    }),
+  },
+];
