@@ -113,8 +113,9 @@ export class ErrGroup {
   }
 
   #skipWaiting(): void {
-    this.#skipped ||= this.#slots.waiting > 0;
-    if (this.#skipped) this.#slots.rejectWaiting(this.#source.reason());
+    if (this.#slots.waiting === 0) return;
+    this.#skipped = true;
+    this.#slots.rejectWaiting(this.#source.reason());
   }
 
   #record(error: unknown): void {

@@ -6,7 +6,7 @@ import { WaitQueue, waitKind } from "../runtime/wait-queue.js";
 
 const TAKING = waitKind("RateLimiter.take");
 /** A whole token, less what sums of fractions may have lost to rounding. */
-const WHOLE = 1 - 1e-9;
+const WHOLE = 1 - 1e-12;
 /**
  * Timers are coarse and late, so while callers wait the bucket may overfill by this many
  * milliseconds' worth. With none, high rates could not be reached; with more, a stalled event loop
@@ -89,7 +89,7 @@ export class RateLimiter {
     this.#rangAt = this.#alarm.clock.now();
     this.#refill(this.#rangAt);
     // The alarm is never early, even where fake timers leave the time standing.
-    this.#tokens = Math.max(this.#tokens, WHOLE);
+    this.#tokens = Math.max(this.#tokens, 1);
     const waiters = this.#waiters;
     for (; waiters.head !== undefined && this.#tokens >= WHOLE; this.#tokens--) {
       wakeInTurn(waiters.head);

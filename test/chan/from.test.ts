@@ -1,0 +1,156 @@
+import { AsyncLocalStorage } from "node:async_hooks";
+import { background, batches, Chan, select, withCancel } from "gopark";
+import { expect, test } from "vitest";
+import { bytesKeptPerRound } from "../support/memory.js";
+import { collect, expectNoLeaks, gate, range } from "../support/services.js";
+import { settle, track } from "../support/settle.js";
+
+expectNoLeaks();
+
+const boom = new Error("boom");
+const oddValues = [null, undefined, 0, false, boom];
+
+function counting() {
+  const seen = { pulled: 0, released: 0 };
+  function* source() {
+    try {
+      for (;;) yield seen.pulled++;
+    } finally {
+      seen.released++;
+    }
+  }
+  return [source(), seen];
+}
+
+test("any value travels, from every kind of source", async () => {
+  async function* generate() {
+    yield* oddValues;
+  }
+  for (const source of [oddValues, new Set(oddValues), generate(), Chan.from(oddValues)]) {
+    expect(await collect(Chan.from(source))).toEqual(oddValues);
+  }
+  for (const value of oddValues) {
+    expect(await collect(Chan.from(Promise.resolve(value)))).toEqual([value]);
+  }
+});
+
+test("a promise becomes a case that loses nothing when another wins", async () => {
+  const answer = gate();
+  const ch = Chan.from(answer);
+  expect((await select({ ch }, { default: true })).case).toBe("default");
+  answer.open(42);
+  expect(await select({ ch })).toEqual({ case: "ch", value: 42, ok: true });
+});
+
+test.each([0, 3])("with a capacity of %d it pulls one value ahead", async (capacity) => {
+  const [source, seen] = counting();
+  const [ctx, cancel] = withCancel(background());
+  const ch = Chan.from(source, { capacity, ctx });
+  await settle();
+  expect(seen).toEqual({ pulled: capacity + 1, released: 0 });
+  cancel();
+  await settle();
+  expect(seen).toEqual({ pulled: capacity + 1, released: 1 });
+  const got = [];
+  await expect(collect(ch, got)).rejects.toBe(ctx.err());
+  expect(got).toEqual(range(capacity + 1));
+  expect(new Chan().tryRecv()).toBeUndefined();
+});
+
+test.each([boom, undefined])("a source that throws %s fails after its values", async (thrown) => {
+  function* source() {
+    yield* [1, 2];
+    throw thrown;
+  }
+  const got = [];
+  await expect(collect(Chan.from(source(), { capacity: 5 }), got)).rejects.toThrow(
+    thrown ?? "failed with undefined",
+  );
+  expect(got).toEqual([1, 2]);
+});
+
+test("a promise's rejection is reported by the channel, and never as unhandled", async () => {
+  const ch = Chan.from(Promise.reject(boom));
+  const cancelled = Chan.from(Promise.reject(boom), { ctx: AbortSignal.abort("stop") });
+  await settle();
+  await expect(ch.recv()).rejects.toBe(boom);
+  await expect(cancelled.recv()).rejects.toBe("stop");
+});
+
+test("a context that has ended pulls nothing", async () => {
+  const [source, seen] = counting();
+  await expect(Chan.from(source, { ctx: AbortSignal.abort("stop") }).recv()).rejects.toBe("stop");
+  expect(seen.pulled).toBe(0);
+});
+
+test("cancelling does not wait for a silent source, which is released when it wakes", async () => {
+  const [ctx, cancel] = withCancel(background());
+  const silence = gate();
+  let released = false;
+  async function* source() {
+    try {
+      yield await silence;
+    } finally {
+      released = true;
+    }
+  }
+  const ch = Chan.from(source(), { ctx });
+  await settle();
+  cancel();
+  await expect(ch.recv()).rejects.toBe(ctx.err());
+  silence.open();
+  await settle();
+  expect(released).toBe(true);
+});
+
+test.each([
+  ["a channel", (ch) => ch],
+  ["its iterator", (ch) => ch.values()],
+  ["its batches", (ch) => batches(ch, { size: 2, linger: Infinity })],
+])("from %s, a send and a cancellation in one tick lose nothing", async (_, wrap) => {
+  for (const sendFirst of [true, false]) {
+    const [ctx, cancel] = withCancel(background());
+    const input = new Chan(1);
+    const got = [];
+    const result = track(collect(Chan.from(wrap(input), { ctx }), got));
+    await settle();
+    if (!sendFirst) cancel();
+    input.trySend("value");
+    cancel();
+    await settle();
+    expect([got.flat(), input.len]).toEqual(sendFirst ? [["value"], 0] : [[], 1]);
+    expect(result.value).toBe(ctx.err());
+  }
+});
+
+test("the source is released in its owner's async context, not the canceller's", async () => {
+  const storage = new AsyncLocalStorage();
+  const [ctx, cancel] = withCancel(background());
+  let store: unknown;
+  const iterator = {
+    next: () => gate(),
+    return() {
+      store = storage.getStore();
+    },
+  };
+  storage.run("owner", () => Chan.from({ [Symbol.asyncIterator]: () => iterator }, { ctx }));
+  await settle();
+  storage.run("canceller", cancel);
+  await settle();
+  storage.disable();
+  expect(store).toBe("owner");
+});
+
+test("an endless source with an endless buffer lets the event loop turn", async () => {
+  const [source, seen] = counting();
+  const [ctx, cancel] = withCancel(background());
+  const ch = Chan.from(source, { capacity: Infinity, ctx });
+  setImmediate(cancel);
+  await settle();
+  expect(seen).toEqual({ pulled: ch.len, released: 1 });
+});
+
+test("channels that have ended leave nothing on a long-lived context", async () => {
+  const [ctx] = withCancel(background());
+  expect(await bytesKeptPerRound(50_000, () => collect(Chan.from([1], { ctx })))).toBeLessThan(32);
+});
