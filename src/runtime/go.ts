@@ -58,16 +58,23 @@ export function spawn<R>(
   body: () => R,
   supervisor = unsupervised,
 ): Promise<Awaited<R>> {
-  const run = hook === undefined ? body : hook.spawn(start, fn, body);
+  const result =
+    hook === undefined
+      ? prepare(start, supervisor, body)
+      : hook.spawn(start, fn, body, prepare.bind(undefined, start, supervisor));
+  return result as Promise<Awaited<R>>;
+}
+
+function prepare(start: Wait, supervisor: Supervisor, body: () => unknown): Promise<unknown> {
   // `then` runs its callback in the async context of this call, whoever resumes `start`.
   const result: Promise<unknown> = start.promise.then(
-    () => supervise(run, result, supervisor),
+    () => supervise(body, result, supervisor),
     (error) => {
       excuseCancellation(result, error);
       throw error;
     },
   );
-  return result as Promise<Awaited<R>>;
+  return result;
 }
 
 function supervise(body: () => unknown, result: Promise<unknown>, supervisor: Supervisor): unknown {

@@ -1,4 +1,8 @@
 import type { Runnable } from "./run-queue.js";
+import type { WaitKind } from "./wait-queue.js";
+
+/** How a lock is held: by one, by readers, or by counted permits. */
+export type HoldMode = "lock" | "read lock" | "permit";
 
 /**
  * The one place where debugging and testing attach. While a hook is set the scheduler grants no
@@ -6,20 +10,34 @@ import type { Runnable } from "./run-queue.js";
  */
 export interface Hook {
   /**
-   * A goroutine was created for `fn`, in its creator's async context. It begins when `start`
-   * resumes. The function returned runs in place of `body`.
+   * A goroutine is being created for `fn`, and begins when `start` resumes. The hook must call
+   * `prepare` at once, with `body` or a function that runs it, and return what that gives.
    */
-  spawn(start: Runnable, fn: { name: string }, body: () => unknown): () => unknown;
-  /** The calling goroutine has blocked. */
-  park(wait: Runnable): void;
+  spawn(
+    start: Runnable,
+    fn: { name: string },
+    body: () => unknown,
+    prepare: (body: () => unknown) => Promise<unknown>,
+  ): Promise<unknown>;
+  /** The caller has blocked; on `lock`, if it is one that has holders. */
+  park(wait: Runnable, kind: WaitKind, lock: object | undefined): void;
   /** `wait` can go on: the caller woke it, started it, or (if it never parked) is yielding on it. */
   ready(wait: Runnable): void;
   /** `wait` is about to settle. */
   resume(wait: Runnable): void;
-  /** Returns true to take `runnable` instead of the run queue, and to resume it later. */
+  /**
+   * Follows `ready`, with the wait or the lane that stands for it. Returns true to take `runnable`
+   * instead of the run queue, and to resume it later.
+   */
   schedule(runnable: Runnable): boolean;
+  /** The answer to `shouldYield`, or `undefined` to leave it to the clock. */
+  shouldYield(): boolean | undefined;
   /** The slice was spent, and the thread goes back to the event loop. */
   preempt(): void;
+  /** `lock` was taken by the caller, or handed to `wait`. */
+  acquire(lock: object, mode: HoldMode, count: number, wait?: Runnable): void;
+  /** The caller gave back `count` holds on `lock`, whoever took them. */
+  release(lock: object, count: number): void;
   /** Work outside this thread's scheduler, such as a call on a worker, lasts until `promise` settles. */
   external?(promise: Promise<unknown>): void;
 }

@@ -74,7 +74,7 @@ export function scheduleLast(runnable: Runnable): void {
 export function scheduleRunning(runnable: Runnable): void {
   // After a preemption the caller is a fresh I/O or timer callback, which did not spend the slice.
   // A full batch means quick goroutines, for which the reading in `dispatch` is soon enough.
-  if (!preempted && batchSize < MAX_BATCH && shouldYield()) scheduleLast(runnable);
+  if (!preempted && batchSize < MAX_BATCH && sliceSpent()) scheduleLast(runnable);
   else schedule(runnable);
 }
 
@@ -82,6 +82,10 @@ export function scheduleRunning(runnable: Runnable): void {
  * True once the time slice is spent. In a CPU loop, write `if (shouldYield()) await gosched()`.
  */
 export function shouldYield(): boolean {
+  return hook?.shouldYield() ?? sliceSpent();
+}
+
+function sliceSpent(): boolean {
   if (sliceOpen) return realNow() - times.sliceStart >= timeSlice;
   openSlice();
   return false;

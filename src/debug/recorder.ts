@@ -1,0 +1,157 @@
+/**
+ * The hook that follows goroutines. A goroutine is known by its async context, so everything that
+ * its function starts, with or without `await`, counts as part of it until the next `go`.
+ */
+import { AsyncLocalStorage } from "node:async_hooks";
+import { isThenable } from "../runtime/arguments.js";
+import type { HoldMode, Hook } from "../runtime/hook.js";
+import type { Runnable } from "../runtime/run-queue.js";
+import { attachHook } from "../runtime/scheduler.js";
+import type { WaitKind } from "../runtime/wait-queue.js";
+import { Holds } from "./holds.js";
+import { type Call, Goroutine, Group } from "./records.js";
+import { plainText, Stack } from "./stack.js";
+
+const MAX_NAME_LENGTH = 100;
+
+/** Hears of each event after the records show it. `actor` is the goroutine that caused it. */
+export interface Observer {
+  parked(call: Call, actor: Goroutine): void;
+  readied(call: Call, actor: Goroutine, wasBlocked: boolean): void;
+  resumed(call: Call): void;
+  /** The goroutine's function was called, or has ended. */
+  ran(goroutine: Goroutine): void;
+  preempted(): void;
+}
+
+function nameOf({ name }: { name: unknown }): string {
+  return (typeof name === "string" && plainText(name.slice(0, MAX_NAME_LENGTH))) || "anonymous";
+}
+
+/** Shared by all recordings: on Node 20 each instance leaves a property on every promise. */
+const context = new AsyncLocalStorage<Goroutine>();
+
+export class Recorder implements Hook {
+  readonly thread = new Group();
+  readonly holds = new Holds();
+  readonly observers = new Set<Observer>();
+  private readonly calls = new WeakMap<Runnable, Call>();
+  private lastReadied: Goroutine | undefined = undefined;
+
+  current(): Goroutine {
+    const goroutine = context.getStore();
+    return goroutine === undefined || goroutine.group.closed ? this.thread.outside : goroutine;
+  }
+
+  attach(): void {
+    attachHook(this);
+  }
+
+  detach(): void {
+    attachHook(undefined);
+    this.thread.closed = true;
+    // On Node 20 and 22, a store that is enabled slows every promise in the process.
+    context.disable();
+  }
+
+  /** Goroutines that `fn` starts belong to `group`. */
+  enter<R>(group: Group, fn: () => R): R {
+    return context.run(group.outside, fn);
+  }
+
+  spawn(
+    start: Runnable,
+    fn: { name: string },
+    body: () => unknown,
+    prepare: (body: () => unknown) => Promise<unknown>,
+  ): Promise<unknown> {
+    const { group, id } = this.current();
+    const goroutine = new Goroutine(group, ++group.lastId, nameOf(fn), { id, stack: new Stack() });
+    this.calls.set(start, { goroutine, blocked: undefined });
+    return context.run(goroutine, prepare, () => this.run(goroutine, body));
+  }
+
+  park(wait: Runnable, kind: WaitKind, lock: object | undefined): void {
+    const actor = this.current();
+    const call = this.pend(wait, actor);
+    call.blocked = { on: kind.label, since: call.goroutine.group.now(), stack: new Stack(), lock };
+    for (const observer of this.observers) observer.parked(call, actor);
+  }
+
+  ready(wait: Runnable): void {
+    const actor = this.current();
+    const call = this.pend(wait, actor);
+    const wasBlocked = call.blocked !== undefined;
+    call.blocked = undefined;
+    this.lastReadied = call.goroutine;
+    for (const observer of this.observers) observer.readied(call, actor, wasBlocked);
+  }
+
+  schedule(runnable: Runnable): boolean {
+    // A lane's turn is taken to be that of the task which has just joined it.
+    const goroutine = this.calls.get(runnable)?.goroutine ?? this.lastReadied;
+    this.lastReadied = undefined;
+    if (goroutine?.group.director === undefined || goroutine.group.closed) return false;
+    goroutine.group.director.schedule(runnable, goroutine);
+    return true;
+  }
+
+  resume(wait: Runnable): void {
+    const call = this.calls.get(wait);
+    if (call === undefined) return;
+    call.goroutine.calls.delete(call);
+    call.goroutine.relist();
+    for (const observer of this.observers) observer.resumed(call);
+  }
+
+  shouldYield(): boolean | undefined {
+    return this.current().group.director?.shouldYield();
+  }
+
+  preempt(): void {
+    for (const observer of this.observers) observer.preempted();
+  }
+
+  acquire(lock: object, mode: HoldMode, count: number, wait?: Runnable): void {
+    const call = wait && this.calls.get(wait);
+    const holder = wait === undefined ? this.current() : (call?.goroutine ?? this.thread.outside);
+    this.holds.acquire(lock, holder, { mode, count, stack: call?.blocked?.stack ?? new Stack() });
+  }
+
+  release(lock: object, count: number): void {
+    this.holds.release(lock, this.current(), count);
+  }
+
+  external(promise: Promise<unknown>): void {
+    this.current().group.director?.external(promise);
+  }
+
+  private pend(wait: Runnable, actor: Goroutine): Call {
+    const call = this.calls.get(wait) ?? { goroutine: actor, blocked: undefined };
+    this.calls.set(wait, call);
+    call.goroutine.calls.add(call);
+    call.goroutine.relist();
+    return call;
+  }
+
+  private run(goroutine: Goroutine, body: () => unknown): unknown {
+    const end = (): void => this.setPhase(goroutine, "ended");
+    let pending: Promise<unknown> | undefined;
+    this.setPhase(goroutine, "live");
+    try {
+      const value = body();
+      if (!isThenable(value)) return value;
+      pending = Promise.resolve(value);
+      pending.then(end, end);
+      return pending;
+    } finally {
+      if (pending === undefined) end();
+    }
+  }
+
+  private setPhase(goroutine: Goroutine, phase: Goroutine["phase"]): void {
+    goroutine.phase = phase;
+    goroutine.relist();
+    for (const observer of this.observers) observer.ran(goroutine);
+  }
+}

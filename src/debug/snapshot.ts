@@ -1,0 +1,101 @@
+/** The records as plain data. */
+import type { Recorder } from "./recorder.js";
+import type { Blockage, Goroutine, Group } from "./records.js";
+
+/** A goroutine that holds a lock. */
+export interface HolderInfo {
+  /** Its number; 0 for code outside any goroutine. */
+  id: number;
+  /** The name of its function. */
+  name: string;
+  /** What it holds. */
+  holds: "lock" | "read lock" | "permit";
+  /** How many of those. */
+  count: number;
+  /** Whether it has ended without releasing them. */
+  ended: boolean;
+  /** Where it took the first of them. */
+  stack: readonly string[];
+}
+
+/** A call that is blocked. */
+export interface WaitInfo {
+  /** What it waits on, such as `"chan receive"`, `"select"`, `"sleep"` or `"Mutex.lock"`. */
+  on: string;
+  /** For how many milliseconds it has waited. */
+  ms: number;
+  /** Where it was called: your frames, innermost first, each as `name (file:line:column)`. */
+  stack: readonly string[];
+  /** For a lock or a semaphore, who holds it. */
+  heldBy: readonly HolderInfo[];
+}
+
+/** A goroutine at one moment. */
+export interface GoroutineInfo {
+  /** Counts from 1. Calls made outside any goroutine are listed under 0. */
+  id: number;
+  /** The name of its function. */
+  name: string;
+  /**
+   * `blocked` is in a call of gopark's, and `awaiting` is on any other promise, such as I/O. One
+   * that has `ended` is listed only while a call that it did not await is pending.
+   */
+  state: "running" | "runnable" | "blocked" | "awaiting" | "ended";
+  /** Its blocked calls: more than one under `Promise.all` and the like. */
+  waits: WaitInfo[];
+  /** The goroutine that started it, and where; `undefined` for number 0. */
+  createdBy:
+    | {
+        /** The creator's number. */
+        id: number;
+        /** Where it started this one. */
+        stack: readonly string[];
+      }
+    | undefined;
+}
+
+function stateOf(goroutine: Goroutine, blocked: number): GoroutineInfo["state"] {
+  if (goroutine.phase === "ended") return "ended";
+  if (goroutine.calls.size > blocked) return "runnable";
+  return blocked > 0 ? "blocked" : "awaiting";
+}
+
+/** The goroutines of `group`, by number. */
+export function snapshot(recorder: Recorder, group: Group): GoroutineInfo[] {
+  const now = group.now();
+  const caller = recorder.current();
+  // Shared between the waiters of one lock, or many waiters and many readers would multiply.
+  const holders = new Map<object, HolderInfo[]>();
+
+  function holdersOf(lock: object): HolderInfo[] {
+    const known =
+      holders.get(lock) ??
+      Array.from(recorder.holds.of(lock), ([holder, { mode, count, stack }]) => ({
+        id: holder.id,
+        name: holder.name,
+        holds: mode,
+        count,
+        ended: holder.phase === "ended",
+        stack: stack.frames(),
+      }));
+    holders.set(lock, known);
+    return known;
+  }
+
+  function waitInfo({ on, since, stack, lock }: Blockage): WaitInfo {
+    return { on, ms: now - since, stack: stack.frames(), heldBy: lock ? holdersOf(lock) : [] };
+  }
+
+  return Array.from(group.goroutines, (goroutine): GoroutineInfo => {
+    const { id, name, creator, calls } = goroutine;
+    const waits = [...calls].flatMap(({ blocked }) => (blocked ? [waitInfo(blocked)] : []));
+    const running = goroutine === caller && goroutine.phase === "live";
+    return {
+      id,
+      name,
+      state: running ? "running" : stateOf(goroutine, waits.length),
+      waits,
+      createdBy: creator && { id: creator.id, stack: creator.stack.frames() },
+    };
+  }).sort((a, b) => a.id - b.id);
+}

@@ -1,0 +1,68 @@
+/** Call stacks: cheap to capture, and turned into the user's frames only when they are shown. */
+
+/** Room for the dozen frames of ours that lie above the user's. */
+const CAPTURED_FRAMES = 24;
+
+/** Keeps `text` on one line, with nothing in it that a terminal would obey. */
+export function plainText(text: string): string {
+  return text.replace(
+    /[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu,
+    (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`,
+  );
+}
+
+/** V8 builds an error's `stack` at the first read, and until then only keeps the raw frames. */
+function callSitesOf(error: Error): NodeJS.CallSite[] {
+  const { prepareStackTrace } = Error;
+  Error.prepareStackTrace = (_, sites) => sites;
+  const sites: unknown = error.stack;
+  Reflect.set(Error, "prepareStackTrace", prepareStackTrace);
+  return sites as NodeJS.CallSite[];
+}
+
+/** Where our files are; `undefined` in a bundle, whose one file holds the user's code too. */
+const ownFolder = /^(.*[\\/])(?:debug[\\/]stack\.ts|(?<=(?:cjs|esm)[\\/])chunk-\w+\.js)$/.exec(
+  callSitesOf(captureError())[0]?.getFileName() ?? "",
+)?.[1];
+
+function captureError(): Error {
+  const limit = Error.stackTraceLimit;
+  Error.stackTraceLimit = CAPTURED_FRAMES;
+  const error = new Error();
+  Error.stackTraceLimit = limit;
+  return error;
+}
+
+function isUsers(site: NodeJS.CallSite): boolean {
+  const file = site.getFileName() ?? site.getEvalOrigin();
+  if (!file || file.startsWith("node:")) return false;
+  return ownFolder === undefined || !file.startsWith(ownFolder);
+}
+
+/** Goes through the host's formatter, since that is where Node and test runners map sources. */
+function describeSite(site: NodeJS.CallSite): string {
+  const text = String(Error.prepareStackTrace?.(new Error(), [site]) ?? `at ${site}`);
+  return plainText(text.slice(text.indexOf("at ") + "at ".length));
+}
+
+/** Mapping a frame is slow, and a thousand goroutines mostly stand on the same few lines. */
+const described = new Map<string, string>();
+
+/** The call stack at the place where it was made. */
+export class Stack {
+  private captured: Error | string[] = captureError();
+
+  /** The user's frames, innermost first, each as `name (file:line:column)`. */
+  frames(): string[] {
+    if (!Array.isArray(this.captured)) {
+      this.captured = callSitesOf(this.captured)
+        .filter(isUsers)
+        .map((site) => {
+          const key = String(site);
+          if (!described.has(key)) described.set(key, describeSite(site));
+          return described.get(key) as string;
+        });
+    }
+    return this.captured;
+  }
+}

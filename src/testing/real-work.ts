@@ -1,0 +1,132 @@
+/** Follows the real work that a test starts, which virtual time must wait for. */
+import { createHook } from "node:async_hooks";
+import type { ChildProcess } from "node:child_process";
+import { channel } from "node:diagnostics_channel";
+import type { ClientRequest } from "node:http";
+import type { Socket } from "node:net";
+import type { Cleanup } from "./cleanup.js";
+import { Connections } from "./connections.js";
+import { ResourceWork } from "./resources.js";
+import { Activity, type Work, type WorkState } from "./work.js";
+
+/** Resources that are over before the event loop turns, or that are ours. */
+const INSTANT = new Set(["PROMISE", "TickObject", "Microtask", "VirtualTimer"]);
+
+function childWork(child: ChildProcess): Work {
+  const sinceExit = new Activity();
+  let closed = false;
+  child.once("close", () => {
+    closed = true;
+  });
+  return {
+    what: "a child process",
+    state() {
+      if (closed) return "done";
+      const handle = (child as { _handle?: { hasRef(): boolean } | null })._handle;
+      if (handle) return handle.hasRef() ? "busy" : "idle";
+      // It has exited, and its output is on its way, unless the reader has paused.
+      return sinceExit.recent() ? "busy" : "idle";
+    },
+  };
+}
+
+export class RealWork {
+  /** By async id, where Node gives one. */
+  private readonly all = new Map<unknown, Work>();
+  private readonly connections: Connections;
+  private stirred = false;
+
+  /** @param progressed Called when something has happened that may change {@link check}. */
+  constructor(
+    private readonly inside: () => boolean,
+    private readonly progressed: () => void,
+    private readonly cleanup: Cleanup,
+  ) {
+    this.connections = new Connections(inside, (work) => this.all.set(work, work), cleanup);
+    this.watchResources();
+    this.watchHttp();
+    this.subscribe<{ socket: Socket }>("net.server.socket", ({ socket }) => {
+      if (inside()) this.connections.accepted(socket);
+    });
+    this.subscribe<{ process: ChildProcess }>("child_process", ({ process: child }) => {
+      if (inside()) this.all.set(child, childWork(child));
+    });
+  }
+
+  /** Counts as busy until `promise` settles. */
+  add(promise: Promise<unknown>): void {
+    const end = (): void => {
+      this.all.delete(promise);
+      this.progressed();
+    };
+    this.all.set(promise, { what: "external work or a Threads call", state: () => "busy" });
+    promise.then(end, end);
+  }
+
+  /** The first work that is busy, or else the first that is open. */
+  check(stuckFor: number): { state: "busy" | "open"; what: string } | undefined {
+    this.connections.pair();
+    let open: Work | undefined;
+    for (const [key, work] of this.all) {
+      const state: WorkState = work.state(stuckFor);
+      if (state === "busy") return { state, what: work.what };
+      if (state === "open") open ??= work;
+      else if (state === "done") this.all.delete(key);
+    }
+    return open && { state: "open", what: open.what };
+  }
+
+  /** Whether any resource was made or called back since this was last asked. */
+  takeStirred(): boolean {
+    const { stirred } = this;
+    this.stirred = false;
+    return stirred;
+  }
+
+  private watchResources(): void {
+    const hook = createHook({
+      init: (id, type, _trigger, resource) => {
+        if (INSTANT.has(type) || !this.inside()) return;
+        this.stirred = true;
+        const work = ResourceWork.of(type, resource);
+        if (work !== undefined) this.all.set(id, work);
+      },
+      after: (id) => {
+        const work = this.all.get(id) as ResourceWork | undefined;
+        if (work === undefined) return;
+        work.callbacks++;
+        if (work.state(0) === "done") this.all.delete(id);
+        this.progressed();
+      },
+    }).enable();
+    this.cleanup.defer(() => hook.disable());
+  }
+
+  private watchHttp(): void {
+    this.subscribe<{ request: ClientRequest }>("http.client.request.start", ({ request }) => {
+      if (this.inside() && request.socket) this.connections.carriesRequest(request.socket);
+    });
+
+    // Before its first request `fetch` compiles a parser, which shows as no resource at all.
+    const ours = new WeakSet<object>();
+    type Fetch = { request: object; socket: Socket };
+    this.subscribe<Fetch>("undici:request:create", ({ request }) => {
+      if (!this.inside()) return;
+      const waiting = new Activity();
+      ours.add(request);
+      this.all.set(request, { what: "fetch", state: () => (waiting.recent() ? "busy" : "open") });
+    });
+    this.subscribe<Fetch>("undici:client:sendHeaders", ({ request, socket }) => {
+      this.all.delete(request);
+      if (ours.has(request)) this.connections.carriesRequest(socket);
+    });
+    this.subscribe<Fetch>("undici:request:error", ({ request }) => this.all.delete(request));
+  }
+
+  private subscribe<M>(name: string, listener: (message: M) => void): void {
+    const source = channel(name);
+    const onMessage = (message: unknown): void => listener(message as M);
+    source.subscribe(onMessage);
+    this.cleanup.defer(() => source.unsubscribe(onMessage));
+  }
+}
