@@ -38,8 +38,8 @@ function holderLines(holder: HolderInfo): string[] {
 function entry({ state, createdBy, ...goroutine }: GoroutineInfo, wait?: WaitInfo): string {
   const status = wait ? [wait.on, formatDuration(wait.ms)] : [state];
   if (wait && state === "ended") status.push("left behind when it ended");
-  else if (wait && state !== "blocked") status.push(`also ${state}`);
-  else if (state === "awaiting") status.push("not in a gopark call");
+  else if (wait && state.startsWith("run")) status.push(`also ${state}`);
+  else if (!wait && state === "awaiting") status.push("not in a gopark call");
   const lines = [`${title(goroutine)} [${status.join(", ")}]:`];
   if (wait) {
     const { stack, heldBy } = wait;
@@ -60,7 +60,7 @@ export function formatDump(goroutines: readonly GoroutineInfo[]): string {
   for (const goroutine of goroutines) {
     const { name, state, waits, createdBy } = goroutine;
     for (const wait of waits.length > 0 ? waits : [undefined]) {
-      const key = [name, state, wait?.on, wait?.stack, createdBy?.stack[0]].join("\n");
+      const key = [name, state, wait?.stack, createdBy?.stack[0]].join("\n");
       const seen = alike.get(key) ?? { count: 0, lastShown: 0 };
       alike.set(key, seen);
       if (++seen.count <= MAX_ALIKE) seen.lastShown = entries.push(entry(goroutine, wait)) - 1;

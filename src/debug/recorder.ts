@@ -3,6 +3,7 @@
  * its function starts, with or without `await`, counts as part of it until the next `go`.
  */
 import { AsyncLocalStorage } from "node:async_hooks";
+import { promiseHooks } from "node:v8";
 import { isThenable } from "../runtime/arguments.js";
 import type { HoldMode, Hook } from "../runtime/hook.js";
 import type { Runnable } from "../runtime/run-queue.js";
@@ -36,6 +37,8 @@ export class Recorder implements Hook {
   readonly holds = new Holds();
   readonly observers = new Set<Observer>();
   private readonly calls = new WeakMap<Runnable, Call>();
+  private readonly results = new WeakMap<Promise<unknown>, Goroutine>();
+  private stopFollowing: (() => void) | undefined = undefined;
   private lastReadied: Goroutine | undefined = undefined;
 
   current(): Goroutine {
@@ -45,10 +48,15 @@ export class Recorder implements Hook {
 
   attach(): void {
     attachHook(this);
+    this.stopFollowing = promiseHooks.onInit((_, parent) => {
+      const followed = parent && this.results.get(parent);
+      if (followed) this.follow(followed);
+    }) as () => void;
   }
 
   detach(): void {
     attachHook(undefined);
+    this.stopFollowing?.();
     this.thread.closed = true;
     // On Node 20 and 22, a store that is enabled slows every promise in the process.
     context.disable();
@@ -68,7 +76,9 @@ export class Recorder implements Hook {
     const { group, id } = this.current();
     const goroutine = new Goroutine(group, ++group.lastId, nameOf(fn), { id, stack: new Stack() });
     this.calls.set(start, { goroutine, blocked: undefined });
-    return context.run(goroutine, prepare, () => this.run(goroutine, body));
+    const result = context.run(goroutine, prepare, () => this.runGoroutine(goroutine, body));
+    this.results.set(result, goroutine);
+    return result;
   }
 
   park(wait: Runnable, kind: WaitKind, lock: object | undefined): void {
@@ -126,6 +136,14 @@ export class Recorder implements Hook {
     this.current().group.director?.external(promise);
   }
 
+  /** `await go(fn)` is no call of ours, so only V8 can tell of it. */
+  private follow(followed: Goroutine): void {
+    const follower = this.current();
+    if (follower === followed || followed.phase === "ended") return;
+    followed.followers ??= new Map();
+    followed.followers.set(follower, { since: follower.group.now(), stack: new Stack() });
+  }
+
   private pend(wait: Runnable, actor: Goroutine): Call {
     const call = this.calls.get(wait) ?? { goroutine: actor, blocked: undefined };
     this.calls.set(wait, call);
@@ -134,7 +152,8 @@ export class Recorder implements Hook {
     return call;
   }
 
-  private run(goroutine: Goroutine, body: () => unknown): unknown {
+  /** Stacks are cut off at this name. */
+  private runGoroutine(goroutine: Goroutine, body: () => unknown): unknown {
     const end = (): void => this.setPhase(goroutine, "ended");
     let pending: Promise<unknown> | undefined;
     this.setPhase(goroutine, "live");

@@ -31,6 +31,8 @@ export class Group {
 export class Goroutine {
   /** One function may have several calls pending at once, as under `Promise.all`. */
   readonly calls = new Set<Call>();
+  /** Those that have used its result, and where they last did. Not all of them wait for it. */
+  followers: Map<Goroutine, Pick<Blockage, "since" | "stack">> | undefined = undefined;
   phase: "new" | "live" | "ended" = "new";
 
   constructor(

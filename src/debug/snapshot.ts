@@ -20,7 +20,7 @@ export interface HolderInfo {
 
 /** A call that is blocked. */
 export interface WaitInfo {
-  /** What it waits on, such as `"chan receive"`, `"select"`, `"sleep"` or `"Mutex.lock"`. */
+  /** What it waits on, such as `"chan receive"`, `"Mutex.lock"` or `"await goroutine 7"`. */
   on: string;
   /** For how many milliseconds it has waited. */
   ms: number;
@@ -37,7 +37,7 @@ export interface GoroutineInfo {
   /** The name of its function. */
   name: string;
   /**
-   * `blocked` is in a call of gopark's, and `awaiting` is on any other promise, such as I/O. One
+   * `blocked` is in a call of gopark's, and `awaiting` is on another goroutine or promise. One
    * that has `ended` is listed only while a call that it did not await is pending.
    */
   state: "running" | "runnable" | "blocked" | "awaiting" | "ended";
@@ -58,6 +58,20 @@ function stateOf(goroutine: Goroutine, blocked: number): GoroutineInfo["state"] 
   if (goroutine.phase === "ended") return "ended";
   if (goroutine.calls.size > blocked) return "runnable";
   return blocked > 0 ? "blocked" : "awaiting";
+}
+
+/** For each goroutine that awaits others, the first of them that has not ended. */
+function awaitsIn(group: Group, now: number): Map<Goroutine, [WaitInfo]> {
+  const awaits = new Map<Goroutine, [WaitInfo]>();
+  for (const { id, phase, followers } of group.goroutines) {
+    if (phase === "ended") continue;
+    for (const [follower, { since, stack }] of followers ?? []) {
+      if (awaits.has(follower) || !stack.isAwait()) continue;
+      const on = `await goroutine ${id}`;
+      awaits.set(follower, [{ on, ms: now - since, stack: stack.frames(), heldBy: [] }]);
+    }
+  }
+  return awaits;
 }
 
 /** The goroutines of `group`, by number. */
@@ -86,15 +100,17 @@ export function snapshot(recorder: Recorder, group: Group): GoroutineInfo[] {
     return { on, ms: now - since, stack: stack.frames(), heldBy: lock ? holdersOf(lock) : [] };
   }
 
+  const awaits = awaitsIn(group, now);
   return Array.from(group.goroutines, (goroutine): GoroutineInfo => {
     const { id, name, creator, calls } = goroutine;
     const waits = [...calls].flatMap(({ blocked }) => (blocked ? [waitInfo(blocked)] : []));
     const running = goroutine === caller && goroutine.phase === "live";
+    const state = running ? "running" : stateOf(goroutine, waits.length);
     return {
       id,
       name,
-      state: running ? "running" : stateOf(goroutine, waits.length),
-      waits,
+      state,
+      waits: state === "awaiting" ? (awaits.get(goroutine) ?? []) : waits,
       createdBy: creator && { id: creator.id, stack: creator.stack.frames() },
     };
   }).sort((a, b) => a.id - b.id);

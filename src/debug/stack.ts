@@ -39,6 +39,14 @@ function isUsers(site: NodeJS.CallSite): boolean {
   return ownFolder === undefined || !file.startsWith(ownFolder);
 }
 
+/** Below the frame that started a goroutine, V8 goes on with the frames of whoever awaits it. */
+function withinGoroutine(sites: NodeJS.CallSite[]): NodeJS.CallSite[] {
+  const root = sites.findIndex(
+    (site) => !isUsers(site) && site.getFunctionName() === "runGoroutine",
+  );
+  return root < 0 ? sites : sites.slice(0, root);
+}
+
 /** Goes through the host's formatter, since that is where Node and test runners map sources. */
 function describeSite(site: NodeJS.CallSite): string {
   const text = String(Error.prepareStackTrace?.(new Error(), [site]) ?? `at ${site}`);
@@ -48,21 +56,27 @@ function describeSite(site: NodeJS.CallSite): string {
 /** Mapping a frame is slow, and a thousand goroutines mostly stand on the same few lines. */
 const described = new Map<string, string>();
 
+function describeOnce(site: NodeJS.CallSite): string {
+  const key = String(site);
+  if (!described.has(key)) described.set(key, describeSite(site));
+  return described.get(key) as string;
+}
+
 /** The call stack at the place where it was made. */
 export class Stack {
-  private captured: Error | string[] = captureError();
+  private readonly error = captureError();
+  private usersFrames: string[] | undefined = undefined;
 
   /** The user's frames, innermost first, each as `name (file:line:column)`. */
   frames(): string[] {
-    if (!Array.isArray(this.captured)) {
-      this.captured = callSitesOf(this.captured)
-        .filter(isUsers)
-        .map((site) => {
-          const key = String(site);
-          if (!described.has(key)) described.set(key, describeSite(site));
-          return described.get(key) as string;
-        });
-    }
-    return this.captured;
+    this.usersFrames ??= withinGoroutine(callSitesOf(this.error)).filter(isUsers).map(describeOnce);
+    return this.usersFrames;
+  }
+
+  /** For a stack made as a promise was chained: whether that was to wait, and not by `then`. */
+  isAwait(): boolean {
+    const sites = callSitesOf(this.error);
+    const builtIns = sites.slice(0, sites.findIndex(isUsers)).filter((site) => !site.getFileName());
+    return /^(all|allSettled)$/.test(builtIns.at(-1)?.getFunctionName() ?? "all");
   }
 }

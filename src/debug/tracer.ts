@@ -19,6 +19,7 @@ export class Tracer implements Observer {
   private lastTick = 0;
   private arrows = 0;
   private running: Track | undefined = undefined;
+  private ranLast: Track | undefined = undefined;
   /** The innermost callback's start; `undefined` once it has turned out to be the scheduler's. */
   private callbackStart: number | undefined = undefined;
   private readonly callbacks = createHook({
@@ -105,7 +106,8 @@ export class Tracer implements Observer {
     const since = this.running === undefined ? this.callbackStart : undefined;
     this.stopRunning();
     this.running = track;
-    track.run(since ?? this.now());
+    track.run(since ?? this.now(), track === this.ranLast);
+    this.ranLast = track;
     return track;
   }
 

@@ -45,11 +45,11 @@ export class Track {
     else this.runnable.delete(call);
   }
 
-  /** It has been running since `since`. */
-  run(since: number): void {
+  /** It has been running since `since`. `again` says that no other has run since it last did. */
+  run(since: number, again: boolean): void {
     const { span, lastRun } = this;
     const start = Math.max(since, span?.start ?? this.drawnUntil);
-    if (span?.state === "awaiting" && lastRun && start - span.start < SHORTEST_AWAIT) {
+    if (again && span?.state === "awaiting" && lastRun && start - span.start < SHORTEST_AWAIT) {
       this.span = { state: "running", start: lastRun.ts };
     } else {
       this.close(start);

@@ -38,7 +38,10 @@ export interface Hook {
   acquire(lock: object, mode: HoldMode, count: number, wait?: Runnable): void;
   /** The caller gave back `count` holds on `lock`, whoever took them. */
   release(lock: object, count: number): void;
-  /** Work outside this thread's scheduler, such as a call on a worker, lasts until `promise` settles. */
+  /**
+   * Work outside this thread's scheduler, such as a call on a worker, lasts until `promise` settles.
+   * It must still be pending, and is not marked as handled.
+   */
   external?(promise: Promise<unknown>): void;
 }
 

@@ -17,7 +17,7 @@ import { LeakError, TimeLimitError } from "./errors.js";
 import { seededRandom } from "./random.js";
 import { RealWork } from "./real-work.js";
 import { takeUnhandledRejections } from "./rejections.js";
-import { everydaySchedule, RandomSchedule, type Schedule } from "./schedule.js";
+import { type Schedule, scheduleFor } from "./schedule.js";
 import { VirtualClock } from "./virtual-clock.js";
 import { PATIENCE } from "./work.js";
 
@@ -57,7 +57,7 @@ export class Bubble implements Director {
     cleanup: Cleanup,
   ) {
     const inside = (): boolean => recorder.current().group === this.group;
-    this.runnable = seed === undefined ? everydaySchedule() : new RandomSchedule(seed);
+    this.runnable = scheduleFor(seed);
     this.clock = new VirtualClock(inside, cleanup);
     this.work = new RealWork(inside, () => this.interrupt?.(), cleanup);
     takeUnhandledRejections((error) => this.fail(error), cleanup);

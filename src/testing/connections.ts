@@ -23,6 +23,11 @@ function handleOf(socket: Socket): Handle | undefined {
   return handle?._parent ?? handle ?? undefined;
 }
 
+/** Unlike `readableEnded`, this is true while the last bytes still lie in the socket's buffer. */
+function hasReadAll(socket: Socket): boolean {
+  return (socket as { _readableState?: { ended: boolean } })._readableState?.ended === true;
+}
+
 class Connection implements Work {
   peer: Connection | undefined = undefined;
   /** HTTP clients keep a socket referenced just while a request is using it. */
@@ -58,7 +63,7 @@ class Connection implements Work {
     }
     if (this.socket.connecting) return "busy";
     const stirring = (): boolean => this.activity.recent(handle.bytesRead + handle.bytesWritten);
-    const listening = handle.reading !== false && !this.socket.readableEnded;
+    const listening = handle.reading !== false && !hasReadAll(this.socket);
     if (this.peer !== undefined) {
       return listening && this.peer.hasSentMoreThan(handle.bytesRead) && stirring()
         ? "busy"

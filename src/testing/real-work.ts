@@ -4,6 +4,7 @@ import type { ChildProcess } from "node:child_process";
 import { channel } from "node:diagnostics_channel";
 import type { ClientRequest } from "node:http";
 import type { Socket } from "node:net";
+import { promiseHooks } from "node:v8";
 import type { Cleanup } from "./cleanup.js";
 import { Connections } from "./connections.js";
 import { ResourceWork } from "./resources.js";
@@ -35,6 +36,7 @@ export class RealWork {
   private readonly all = new Map<unknown, Work>();
   private readonly connections: Connections;
   private stirred = false;
+  private watchingPromises = false;
 
   /** @param progressed Called when something has happened that may change {@link check}. */
   constructor(
@@ -53,14 +55,17 @@ export class RealWork {
     });
   }
 
-  /** Counts as busy until `promise` settles. */
+  /** Counts as busy until `promise`, which is pending, settles. */
   add(promise: Promise<unknown>): void {
-    const end = (): void => {
-      this.all.delete(promise);
-      this.progressed();
-    };
+    if (!this.watchingPromises) {
+      this.watchingPromises = true;
+      // `then` would hide a rejection that nobody handles.
+      const stop = promiseHooks.onSettled((settled) => {
+        if (this.all.delete(settled)) this.progressed();
+      });
+      this.cleanup.defer(stop as () => void);
+    }
     this.all.set(promise, { what: "external work or a Threads call", state: () => "busy" });
-    promise.then(end, end);
   }
 
   /** The first work that is busy, or else the first that is open. */

@@ -12,18 +12,13 @@ export interface Schedule {
   shift(): Runnable;
 }
 
-/** First come, first served. */
-export function everydaySchedule(): Schedule {
-  return new RingBuffer<Runnable>();
-}
-
 /**
- * The chance that a goroutine's priority changes at a scheduling point; each run draws one. At 1,
+ * The chance that a goroutine's priority changes at a scheduling point; each run has one. At 1,
  * every step gets a fresh priority, as in partial order sampling (POS), which suits races that need
  * several switches close together. The others are like probabilistic concurrency testing (PCT): a
  * goroutine stays ahead, or behind, for many steps. Never 0, so that a polling loop ends.
  */
-const CHANGE_CHANCES = [1, 1, 1 / 4, 1 / 16, 1 / 64, 1 / 256];
+const CHANGE_CHANCES = [1, 1 / 4, 1 / 16, 1 / 64, 1 / 256];
 
 interface Turn {
   readonly runnable: Runnable;
@@ -33,9 +28,7 @@ interface Turn {
 }
 
 /** Always runs the goroutine with the highest of some random priorities. */
-export class RandomSchedule implements Schedule {
-  private readonly random: () => number;
-  private readonly changeChance: number;
+class PrioritySchedule implements Schedule {
   private readonly priorities = new WeakMap<object, number>();
   private readonly turns = new Heap<Turn>(
     (a, b) => (a.priority - b.priority || a.tieBreak - b.tieBreak) > 0,
@@ -43,10 +36,10 @@ export class RandomSchedule implements Schedule {
   /** First priorities lie between 0 and 1, and each demotion goes below all before it. */
   private lowest = 0;
 
-  constructor(seed: number) {
-    this.random = seededRandom(seed, "schedule");
-    this.changeChance = CHANGE_CHANCES[Math.floor(this.random() * CHANGE_CHANCES.length)] as number;
-  }
+  constructor(
+    private readonly random: () => number,
+    private readonly changeChance: number,
+  ) {}
 
   get length(): number {
     return this.turns.length;
@@ -63,4 +56,36 @@ export class RandomSchedule implements Schedule {
   shift(): Runnable {
     return this.turns.shift().runnable;
   }
+}
+
+/** Picks any goroutine with equal chance. Priorities seldom make two take strict turns; this does. */
+class UniformSchedule implements Schedule {
+  private readonly turns: Runnable[] = [];
+
+  constructor(private readonly random: () => number) {}
+
+  get length(): number {
+    return this.turns.length;
+  }
+
+  push(runnable: Runnable): void {
+    this.turns.push(runnable);
+  }
+
+  shift(): Runnable {
+    const { turns } = this;
+    const index = Math.floor(this.random() * turns.length);
+    const picked = turns[index] as Runnable;
+    turns[index] = turns.at(-1) as Runnable;
+    turns.pop();
+    return picked;
+  }
+}
+
+/** Without a seed it is first come, first served. Seeds in a row take the strategies in turn. */
+export function scheduleFor(seed: number | undefined): Schedule {
+  if (seed === undefined) return new RingBuffer<Runnable>();
+  const random = seededRandom(seed, "schedule");
+  const chance = CHANGE_CHANCES[seed % (CHANGE_CHANCES.length + 1)];
+  return chance === undefined ? new UniformSchedule(random) : new PrioritySchedule(random, chance);
 }

@@ -9,6 +9,7 @@ import {
 } from "../runtime/arguments.js";
 import { currentClock } from "../runtime/clock.js";
 import { Panic } from "../runtime/errors.js";
+import { ignore } from "../runtime/go.js";
 import { refuse, Wait } from "../runtime/wait.js";
 import { waitKind } from "../runtime/wait-queue.js";
 import { Bubble } from "./bubble.js";
@@ -88,6 +89,6 @@ export function settled(): Promise<void> {
 export async function external<T>(promise: PromiseLike<T>): Promise<T> {
   if (!isThenable(promise)) throw badType("promise", "a promise", promise);
   const work = Promise.resolve(promise);
-  recorder?.external(work);
+  recorder?.external(work.then(ignore, ignore));
   return await work;
 }

@@ -56,7 +56,7 @@ export class VirtualClock {
 
   /** A timer set by the rest of the process stays real, or it would be lost when the test ends. */
   private route(virtual: SetTimeout, real: SetTimeout): SetTimeout {
-    return (callback, ms, ...args) => {
+    const routed: SetTimeout = (callback, ms, ...args) => {
       if (!this.inside() || typeof callback !== "function") return real(callback, ms, ...args);
       // A real timer keeps the async context of its caller, and a fake one would not.
       const scope = new AsyncResource("VirtualTimer");
@@ -65,6 +65,8 @@ export class VirtualClock {
       this.handles.set(ring, handle as NodeJS.Timeout);
       return handle;
     };
+    // The library keeps on each function a note that it needs to uninstall it.
+    return Object.assign(routed, virtual);
   }
 
   /** Node's own goes past the global timers. */

@@ -1,0 +1,50 @@
+const assert = require("node:assert/strict");
+const { readFile } = require("node:fs/promises");
+const { Chan, go, gosched, sleep } = require("gopark");
+const { trace } = require("gopark/debug");
+const { explore, synctest } = require("gopark/testing");
+
+/** Declares the same tests with any runner's `test`. */
+module.exports = (test) => {
+  test("virtual time waits for real I/O, and is undone", async () => {
+    const before = [setTimeout, Date, performance];
+    await synctest(async () => {
+      const day = go(() => sleep(86_400_000));
+      await readFile(__filename);
+      assert.equal(performance.now(), 0);
+      await day;
+      assert.equal(new Date().toISOString(), "2000-01-02T00:00:00.000Z");
+    });
+    assert.deepEqual([setTimeout, Date, performance], before);
+  });
+
+  test("a deadlock names the user's lines and none of ours", async () => {
+    async function stuck() {
+      await new Chan().recv();
+    }
+    const { message } = await synctest(async () => await go(stuck)).catch((error) => error);
+    assert.match(message, /\[await goroutine 2, 0ms\]:\n +at .*checks\.cjs:25:/);
+    assert.match(
+      message,
+      /\(stuck\) \[chan receive, 0ms\]:\n +at stuck \(.*checks\.cjs:23:.*\n {2}created/,
+    );
+    assert.doesNotMatch(message, /chunk-|testing\.js/);
+  });
+
+  test("a panic that nobody handles comes with its seed", async () => {
+    async function race() {
+      const channel = new Chan(1);
+      go(() => channel.send(1));
+      await gosched();
+      channel.close();
+    }
+    const { seed, cause } = await explore(race).catch((error) => error);
+    assert.equal(cause.message, "send on closed channel");
+    await assert.rejects(synctest(race, { seed }), /send on closed channel/);
+  });
+
+  test("a trace has spans", async () => {
+    const { events } = await trace(() => sleep(5));
+    assert.ok(events.some(({ name }) => name === "blocked: sleep"));
+  });
+};
