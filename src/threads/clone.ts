@@ -11,6 +11,14 @@ export function isScalar(value: unknown): boolean {
   return type === "object" ? value === null : type !== "function" && type !== "symbol";
 }
 
+/** Whether `value` is a plain object of scalars. Such an object needs no survey, and copies fast. */
+export function isFlat(value: unknown): value is object {
+  if (typeof value !== "object" || value === null) return false;
+  if (Object.getPrototypeOf(value) !== Object.prototype) return false;
+  for (const key in value) if (!isScalar(value[key as keyof object])) return false;
+  return true;
+}
+
 export interface Survey {
   /** How many objects there are, which bounds how deep they nest. */
   objects: number;
@@ -40,7 +48,7 @@ function partsOf(value: object): Iterable<unknown> {
 export function survey(root: unknown): Survey {
   const transfers: ArrayBuffer[] = [];
   const objects = new Set<object>();
-  if (typeof root === "object" && root !== null) objects.add(root);
+  if (typeof root === "object" && root !== null && !isFlat(root)) objects.add(root);
   for (const object of objects) {
     // Making a view throws if the buffer is detached, where Node 20 would move an empty one.
     if (isMarked(object)) transfers.push(new Uint8Array(object).buffer);

@@ -4,9 +4,12 @@ import type { Ctx } from "../runtime/cancellation.js";
 /** An object whose members are all functions. */
 export type Tasks<T> = { [K in keyof T]: (...args: never[]) => unknown };
 
-/** The parameters `P` as a caller gives them: a signal will do for a `Context`. */
+/**
+ * The parameters `P` as a caller gives them. A signal will do for a `Context`. Nothing will do for
+ * an `AbortSignal`, since one arrives as a `Context`.
+ */
 export type Given<P extends unknown[]> = {
-  [I in keyof P]: P[I] | (Context extends P[I] ? Ctx : never);
+  [I in keyof P]: Exclude<P[I], AbortSignal> | (Context extends P[I] ? Ctx : never);
 };
 
 /** What `Threads.go` takes for the task `F`: its arguments, and optionally a `ctx` after them. */

@@ -8,7 +8,7 @@ import {
   withTimeout,
   withValue,
 } from "gopark";
-import { AtomicInt, ThreadLostError } from "gopark/threads";
+import { AtomicInt, ThreadLostError, transfer } from "gopark/threads";
 import { afterEach, describe, expect, test, vi } from "vitest";
 import { bytesKeptPerRound } from "../support/memory.js";
 import { settle, track } from "../support/settle.js";
@@ -240,6 +240,23 @@ describe("preemption", () => {
     cancel();
     expect(await bystander).toBeInstanceOf(ThreadLostError);
     expect((await bystander).message).toMatch(/park\(\) was lost: its thread was terminated/);
+  });
+
+  test("a call with transfers does not wait for ever on a thread that is stuck", async () => {
+    const pool = startPool({ procs: 1, stuckAfter: 50 });
+    const [ctx, cancel] = withCancel(background());
+    const gate = new Gate();
+    const spinLater = async ({ sleep }, gate) => {
+      await sleep(20);
+      for (gate.store(1); ; );
+    };
+    pool.run(spinLater, gate, ctx);
+    await gate.reached();
+    const call = track(pool.go("echo", transfer(new Uint8Array(1))));
+    await settle();
+    cancel();
+    await until(() => pool.stats().preemptions === 1 && call.state !== "pending");
+    expect(await pool.go("echo", 1)).toBe(1);
   });
 
   test("cancelling a well-behaved call never kills a long one beside it", async () => {

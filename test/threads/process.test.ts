@@ -40,22 +40,27 @@ test("an idle pool never wakes up", async () => {
   const { stdout } = await script(`
     const { createHook } = await import("node:async_hooks");
     const { setTimeout } = await import("node:timers/promises");
-    const busyTime = "() => performance.eventLoopUtilization().active";
+    const countCallbacks = \`() => {
+      globalThis.callbacks = 0;
+      const hooks = process.getBuiltinModule("async_hooks");
+      hooks.createHook({ before: () => globalThis.callbacks++ }).enable();
+    }\`;
     await Promise.all(Array.from({ length: 1000 }, () => pool.go("id")));
     await setTimeout(200);
-    const before = await pool.go("run", busyTime);
+    await pool.go("run", countCallbacks);
     await setTimeout(200);
     let callbacks = 0;
     const promise = setTimeout(1000);
     const hook = createHook({ before: () => callbacks++ }).enable();
     await promise;
     hook.disable();
-    console.log(JSON.stringify({ callbacks, busy: (await pool.go("run", busyTime)) - before }));
+    console.log(JSON.stringify({ callbacks, inWorker: await pool.go("run", "() => callbacks") }));
   `);
-  const { callbacks, busy } = JSON.parse(stdout);
+  const { callbacks, inWorker } = JSON.parse(stdout);
   // The script's own timer accounts for these.
   expect(callbacks).toBeLessThanOrEqual(2);
-  expect(busy).toBeLessThan(1000);
+  // And the two calls for these, where a 20 ms timer would add 50.
+  expect(inWorker).toBeLessThan(40);
 });
 
 test("a stuck thread is stopped under fake timers installed before import", async () => {

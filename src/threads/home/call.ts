@@ -7,7 +7,7 @@ import { DeadlineExceededError } from "../../runtime/errors.js";
 import { type CancelSource, Wait } from "../../runtime/wait.js";
 import type { Waiter } from "../../runtime/wait-queue.js";
 import { AtomicInt } from "../atomic-int.js";
-import { cannotCross, isScalar, survey } from "../clone.js";
+import { cannotCross, isFlat, isScalar, survey } from "../clone.js";
 import { packError } from "../pack-error.js";
 import type { ContextEnd, PostedCall, Reference } from "../protocol.js";
 
@@ -71,8 +71,15 @@ export class Call extends Wait {
   snapshot(): void {
     const payload = this.payload as PostedCall;
     const args = payload[1];
-    if (args.every(isScalar)) return;
+    const index = args.findIndex((arg) => !isScalar(arg));
+    if (index < 0) return;
     try {
+      // Only if it is the one object: two arguments may be the same, and must then stay so.
+      const only = args[index];
+      if (isFlat(only) && args.every((arg, at) => at === index || isScalar(arg))) {
+        args[index] = { ...only };
+        return;
+      }
       const { transfers } = survey(args);
       if (transfers.length === 0) payload[1] = structuredClone(args);
       else

@@ -86,6 +86,10 @@ export class LocalQueue {
     return calls;
   }
 
+  hasStarted({ seq }: Call): boolean {
+    return seq <= this.passed || Atomics.load(this.cells, slotOf(seq)) === 0;
+  }
+
   hasMovable(): boolean {
     for (let seq = this.last; seq > this.passed; seq--) if (this.isMovable(seq)) return true;
     return false;

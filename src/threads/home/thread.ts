@@ -169,7 +169,9 @@ export class Thread implements Watched {
 
   isHeldByCancelledCall(): boolean {
     const holder = Atomics.load(this.cells, wire.HOLDER);
-    return [...this.cancelled].some((call) => wire.ticketOf(call.seq) === holder);
+    const started = this.queue.all().filter((call) => this.queue.hasStarted(call));
+    const known = started.find((call) => wire.ticketOf(call.seq) === holder);
+    return (known ? [known] : started).every((suspect) => suspect.settled);
   }
 
   handOff(): void {

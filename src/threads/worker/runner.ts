@@ -36,6 +36,8 @@ import { Requests } from "./requests.js";
 
 /** Milliseconds to poll for the next call before sleeping. Waking up costs about a third of it. */
 const POLL_TIME = 0.05;
+/** The most chances to poll that are let pass after polls have found nothing. */
+const MAX_BACK_OFF = 63;
 
 const settled = Promise.resolve();
 
@@ -51,6 +53,8 @@ export class Runner {
   private reported = 0;
   private running = 0;
   private stepping = true;
+  private backOff = 0;
+  private pollsToSkip = 0;
 
   constructor(
     port: MessagePort,
@@ -118,8 +122,12 @@ export class Runner {
     if (this.reported < this.passed) link.post([PASSED, this.passed]);
     this.reported = this.passed;
     if (this.running > 0 || Atomics.load(link.cells, MAY_POLL) === 0) return false;
+    if (this.pollsToSkip-- > 0) return false;
     const until = realNow() + POLL_TIME;
     while (queue.length === 0 && realNow() < until) link.checkMail();
+    // Polling in vain may have kept home from the core, as when other processes use the rest.
+    this.backOff = queue.length > 0 ? 0 : Math.min(MAX_BACK_OFF, this.backOff * 2 + 1);
+    this.pollsToSkip = this.backOff;
     return queue.length > 0;
   }
 

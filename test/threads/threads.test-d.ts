@@ -1,0 +1,42 @@
+import { background, Chan, type Context, type SendChan } from "gopark";
+import { serve, Threads, transfer } from "gopark/threads";
+import { expectTypeOf, test } from "vitest";
+
+const tasks = serve({
+  async hash(_ctx: Context, bytes: Uint8Array, _progress: SendChan<number>) {
+    return `${bytes.length}`;
+  },
+  pad: (text: string, width?: number) => text.padEnd(width ?? 0).length,
+  sum: (...numbers: number[]) => numbers.length,
+  wantsSignal: (signal: AbortSignal) => signal.aborted,
+});
+const threads = new Threads<typeof tasks>(new URL("file:///work.js"));
+const [ctx, signal, bytes] = [background(), AbortSignal.abort(), new Uint8Array()];
+
+test("a call has the parameters and the result of its function", () => {
+  const progress = new Chan<number>();
+  expectTypeOf(threads.go("hash", ctx, transfer(bytes), progress)).toEqualTypeOf<Promise<string>>();
+  expectTypeOf(threads.go("pad", "a")).toEqualTypeOf<Promise<number>>();
+  threads.go("sum", 1, 2, 3);
+  // @ts-expect-error not served
+  threads.go("missing");
+  // @ts-expect-error the wrong kind of channel
+  threads.go("hash", ctx, bytes, new Chan<string>());
+  // @ts-expect-error too few arguments
+  threads.go("hash", ctx);
+  // @ts-expect-error not a function
+  serve({ size: 1 });
+});
+
+test("a signal will do for a Context, and either may follow the arguments", () => {
+  threads.go("hash", signal, bytes, new Chan<number>());
+  threads.go("pad", "a", 2, ctx);
+  // @ts-expect-error it would arrive as the width
+  threads.go("pad", "a", ctx);
+  // @ts-expect-error it would arrive as a Context
+  threads.go("wantsSignal", signal);
+});
+
+test("without a type argument any call is allowed", () => {
+  expectTypeOf(new Threads("work.js").go("any", 1, signal)).toEqualTypeOf<Promise<unknown>>();
+});
