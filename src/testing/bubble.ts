@@ -85,7 +85,7 @@ export class Bubble implements Director {
   }
 
   external(promise: Promise<unknown>): void {
-    this.work.add(promise);
+    this.work.add(promise, "external work or a Threads call");
   }
 
   /** Runs `fn` as the main goroutine, and everything that it starts, to the end. */

@@ -1,10 +1,12 @@
 /** Follows the real work that a test starts, which virtual time must wait for. */
 import { createHook } from "node:async_hooks";
 import type { ChildProcess } from "node:child_process";
+import { subtle } from "node:crypto";
 import { channel } from "node:diagnostics_channel";
 import type { ClientRequest } from "node:http";
 import type { Socket } from "node:net";
 import { promiseHooks } from "node:v8";
+import { ignore } from "../runtime/go.js";
 import type { Cleanup } from "./cleanup.js";
 import { Connections } from "./connections.js";
 import { ResourceWork } from "./resources.js";
@@ -47,6 +49,7 @@ export class RealWork {
     this.connections = new Connections(inside, (work) => this.all.set(work, work), cleanup);
     this.watchResources();
     this.watchHttp();
+    this.watchWebCrypto();
     this.subscribe<{ socket: Socket }>("net.server.socket", ({ socket }) => {
       if (inside()) this.connections.accepted(socket);
     });
@@ -56,7 +59,7 @@ export class RealWork {
   }
 
   /** Counts as busy until `promise`, which is pending, settles. */
-  add(promise: Promise<unknown>): void {
+  add(promise: Promise<unknown>, what: string): void {
     if (!this.watchingPromises) {
       this.watchingPromises = true;
       // `then` would hide a rejection that nobody handles.
@@ -65,7 +68,7 @@ export class RealWork {
       });
       this.cleanup.defer(stop as () => void);
     }
-    this.all.set(promise, { what: "external work or a Threads call", state: () => "busy" });
+    this.all.set(promise, { what, state: () => "busy" });
   }
 
   /** The first work that is busy, or else the first that is open. */
@@ -105,6 +108,18 @@ export class RealWork {
       },
     }).enable();
     this.cleanup.defer(() => hook.disable());
+  }
+
+  /** On Node 26 its resources look like those of the synchronous functions. */
+  private watchWebCrypto(): void {
+    const methods: Record<string, () => Promise<unknown>> = Object.getPrototypeOf(subtle);
+    for (const [name, method] of Object.entries(methods)) {
+      this.cleanup.replace(methods, name, (...args: unknown[]) => {
+        const result = Reflect.apply(method, subtle, args).finally(ignore);
+        if (this.inside()) this.add(result, "a crypto operation");
+        return result;
+      });
+    }
   }
 
   private watchHttp(): void {

@@ -1,0 +1,54 @@
+import { background, Chan, go, sleep, withCancel } from "gopark";
+import { explore, synctest } from "gopark/testing";
+import { Threads } from "gopark/threads";
+import { expect, test } from "vitest";
+import { fixture, startPool } from "../threads/support.js";
+
+test("the clock waits for a Threads call, from the thread's start to its close", async () => {
+  await synctest(async () => {
+    const sleeper = go(() => sleep(1));
+    const threads = new Threads(fixture("tasks"), { procs: 1 });
+    const slow = String(({ sleep }) => sleep(30).then(() => "done"));
+    expect(await threads.go("run", slow)).toBe("done");
+    await threads.close();
+    expect(performance.now()).toBe(0);
+    await sleeper;
+  });
+});
+
+test("idle threads neither hold the clock nor hide a deadlock", async () => {
+  const threads = startPool({ procs: 1 });
+  const run = synctest(async () => {
+    await threads.go("id");
+    await sleep(60_000);
+    await new Chan().recv();
+  });
+  await expect(run).rejects.toThrow("deadlock");
+});
+
+test("a failed call that nobody handles fails the test", async () => {
+  const threads = startPool({ procs: 1 });
+  const run = synctest(async () => {
+    threads.run(() => Promise.reject(new Error("boom")));
+    await sleep(1);
+  });
+  await expect(run).rejects.toThrow("boom");
+});
+
+test("crossed channels and cancellation work under many schedules", async () => {
+  const threads = startPool({ procs: 1 });
+  async function count(_, _ctx, numbers) {
+    for (let i = 0; ; i++) await numbers.send(i);
+  }
+  await explore(
+    async () => {
+      const [ctx, cancel] = withCancel(background());
+      const numbers = new Chan();
+      const counting = threads.run(count, ctx, numbers);
+      expect([await numbers.recv(), await numbers.recv()]).toEqual([0, 1]);
+      cancel();
+      await expect(counting).rejects.toThrow("context canceled");
+    },
+    { runs: 30 },
+  );
+});
