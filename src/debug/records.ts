@@ -23,6 +23,13 @@ export class Group {
 
   constructor(readonly director?: Director) {}
 
+  /** Whether any goroutine waits for a promise that is neither a call of ours nor a goroutine's. */
+  awaitsUnknown(): boolean {
+    const all = [...this.goroutines];
+    const following = new Set(all.flatMap(({ followers }) => [...(followers?.keys() ?? [])]));
+    return all.some((goroutine) => goroutine.calls.size === 0 && !following.has(goroutine));
+  }
+
   now(): number {
     return this.director === undefined ? realNow() : this.director.now();
   }

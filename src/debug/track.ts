@@ -35,7 +35,7 @@ export class Track {
   ) {
     const name = title(goroutine);
     this.emit({ ph: "M", name: "thread_name", ts: 0, args: { name } });
-    this.emit({ ph: "M", name: "thread_sort_index", ts: 0, args: { sort_index: tid } });
+    this.emit({ ph: "M", name: "thread_sort_index", ts: 0, args: { sort_index: goroutine.id } });
     for (const call of goroutine.calls) this.note(call);
   }
 

@@ -152,8 +152,10 @@ export class Bubble implements Director {
       }
       return "go on";
     }
-    const hopeless = work === undefined || (this.outcome !== undefined && stuckFor > PATIENCE);
-    return hopeless ? "end" : this.waitFor(work.what, stuckFor);
+    if (work !== undefined && this.outcome === undefined) return this.waitFor(work.what, stuckFor);
+    // Some real work leaves no sign, such as an `import()` that goes through a test runner.
+    const mayWake = work !== undefined || this.group.awaitsUnknown();
+    return mayWake && stuckFor < PATIENCE ? this.waitFor("a promise", stuckFor) : "end";
   }
 
   private timerWorthWaitingFor(): boolean {

@@ -215,6 +215,11 @@ describe("a socket to a server outside the test", () => {
   });
 });
 
+test("an import that goes through the test runner is no deadlock", async () => {
+  const { programs } = await synctest(() => import("./buggy-programs.js"));
+  expect(programs).toHaveProperty(["a double close"]);
+});
+
 test("a goroutine that is finishing its I/O is not a leak", async () => {
   const sizes = new Chan(1);
   await synctest(() => void go(async () => sizes.send((await fs.promises.readFile(file)).length)));
