@@ -1,0 +1,90 @@
+import Fastify, { type FastifyInstance } from "fastify";
+import {
+  CanceledError,
+  type Context,
+  DeadlineExceededError,
+  ErrGroup,
+  GoPool,
+  PoolFullError,
+  WaitGroup,
+  withTimeout,
+} from "gopark";
+import { requestContext } from "gopark/node";
+import { hedged } from "./hedged.js";
+
+export interface GatewayOptions {
+  /** The URLs of backends that all serve the same data. */
+  replicas: readonly string[];
+  maxInFlight: number;
+  maxWaiting: number;
+}
+
+const PARTS = ["price", "stock"];
+/** A client may ask for less, with `?timeout=`. */
+const MAX_TIMEOUT = 10_000;
+const HEDGE_AFTER = 20;
+
+const schema = {
+  querystring: {
+    type: "object",
+    properties: {
+      timeout: { type: "integer", minimum: 1, maximum: MAX_TIMEOUT, default: MAX_TIMEOUT },
+    },
+  },
+};
+
+async function fetchJson(ctx: Context, url: string): Promise<unknown> {
+  const response = await fetch(url, { signal: ctx.signal });
+  if (!response.ok) throw new Error(`${url} answered ${response.status}`);
+  return response.json();
+}
+
+/** Fans out. If one part fails, the requests for the others are cancelled. */
+async function loadProduct(parent: Context, id: string, replicas: readonly string[]) {
+  const product: Record<string, unknown> = Object.fromEntries(PARTS.map((part) => [part, null]));
+  const group = new ErrGroup(parent);
+  for (const part of PARTS) {
+    const path = `/${part}/${encodeURIComponent(id)}`;
+    const attempts = replicas.map((replica) => (ctx: Context) => fetchJson(ctx, replica + path));
+    group.go(async (ctx) => {
+      product[part] = await hedged(ctx, HEDGE_AFTER, attempts);
+    });
+  }
+  await group.wait();
+  return product;
+}
+
+function statusFor(error: unknown): number {
+  if (error instanceof PoolFullError || error instanceof CanceledError) return 503;
+  return error instanceof DeadlineExceededError ? 504 : 502;
+}
+
+/** Its `close()` refuses new requests, and waits for those in flight until `graceCtx` ends. */
+export function createGateway(graceCtx: Context, options: GatewayOptions): FastifyInstance {
+  const pool = new GoPool(options.maxInFlight, { maxWaiting: options.maxWaiting });
+  const inFlight = new WaitGroup();
+  const app = Fastify({
+    // Once the requests are over, a connection that is merely open must not hold up the exit.
+    forceCloseConnections: true,
+    // `graceCtx` bounds the wait below, in place of Fastify's own limit on hooks.
+    pluginTimeout: 0,
+  });
+  app.addHook("preClose", () => inFlight.wait());
+
+  app.get<{ Params: { id: string }; Querystring: { timeout: number } }>(
+    "/products/:id",
+    { schema },
+    async ({ params, query }, reply) => {
+      // Ends when the response has been sent, or the client hangs up.
+      const request = requestContext(graceCtx, reply.raw);
+      inFlight.go(() => request.done().recv());
+      const [ctx] = withTimeout(request, query.timeout);
+      try {
+        return await pool.run(() => loadProduct(ctx, params.id, options.replicas), ctx);
+      } catch (error) {
+        return reply.code(statusFor(error)).send({ error: (error as Error).message });
+      }
+    },
+  );
+  return app;
+}
