@@ -94,6 +94,25 @@ describe("a crossed channel does what a local one does", () => {
       }
       return [...seen, [...picks].sort()];
     },
+    "merge, batches and Chan.from": async (
+      { background, batches, Chan, merge, withCancel },
+      ch,
+    ) => {
+      const seen = [];
+      for (const wrap of [(ctx) => merge([ch], ctx), (ctx) => Chan.from(ch, { ctx })]) {
+        const [ctx, cancel] = withCancel(background());
+        const wrapped = wrap(ctx);
+        await ch.send("through");
+        seen.push(await wrapped.recv());
+        cancel();
+        seen.push(await wrapped.recv().catch((error) => error.name));
+      }
+      await ch.sendAll([1, 2, 3]);
+      for await (const batch of batches(ch, { size: 2, linger: 5 })) {
+        if (seen.push(batch) === 6) break;
+      }
+      return seen;
+    },
     "leaving an iteration mid-wait": async (_, ch) => {
       const values = ch.values();
       const pending = values.next();

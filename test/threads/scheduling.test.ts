@@ -11,19 +11,26 @@ afterEach(() => vi.unstubAllEnvs());
 
 describe("stealing", () => {
   test("short calls queued behind a long one finish on the other thread", async () => {
+    const pool = startPool({ procs: 1 });
+    const gate = new Gate();
+    const long = pool.go("hold", gate);
+    const short = times(6, () => pool.go("id"));
+    await gate.reached();
+    expect(pool.stats()).toMatchObject({ running: 1, localQueue: 6 });
+    pool.setProcs(2);
+    const ids = await Promise.all(short);
+    expect(pool.stats().steals).toBeGreaterThanOrEqual(6);
+    gate.open();
+    expect(ids).not.toContain(await long);
+  });
+
+  test("so do those of a burst that was dealt to both threads", async () => {
     const pool = await warmPool({ procs: 2 });
-    const [first, second] = [new Gate(), new Gate()];
-    const long = pool.go("hold", first);
-    const brief = pool.go("hold", second);
-    await Promise.all([first.reached(), second.reached()]);
-    const stealsBefore = pool.stats().steals;
-    const short = times(8, () => pool.go("id"));
-    await settle();
-    second.open();
-    expect(new Set(await Promise.all(short))).toEqual(new Set([await brief]));
-    expect(pool.stats().steals).toBeGreaterThan(stealsBefore);
-    first.open();
-    expect(await long).not.toBe(await brief);
+    const gate = new Gate();
+    const long = track(pool.go("hold", gate));
+    await Promise.all(times(1000, () => pool.go("id")));
+    expect(long.state).toBe("pending");
+    gate.open();
   });
 
   test("a thread whose calls are all parked steals too", async () => {
@@ -88,23 +95,44 @@ describe("sharing threads", () => {
   test("calls that park are spread over threads that are still starting", async () => {
     const pool = startPool({ procs: 2 });
     const gate = new Gate();
-    const calls = times(4, () => pool.go("park", gate));
-    await until(() => pool.stats().running === 4);
+    const calls = times(16, () => pool.go("park", gate));
+    await until(() => pool.stats().running === 16);
     gate.open();
     expect(new Set(await Promise.all(calls)).size).toBe(2);
   });
 
-  test("a result does not wait for the call after it", async () => {
+  test.each([
+    ["at once", () => "done"],
+    [
+      "after some microtasks",
+      async () => {
+        for (let i = 0; i < 10; i++) await null;
+        return "done";
+      },
+    ],
+    ["in a tick", () => new Promise((resolve) => process.nextTick(resolve, "done"))],
+  ])("the result of a call that ends %s does not wait for the next call", async (_, quick) => {
     const pool = await warmPool({ procs: 1 });
     const gate = new Gate();
     pool.go("id");
-    const quick = pool.run(async ({ gosched }) => {
-      for (let i = 0; i < 10; i++) await null;
-      return typeof gosched;
-    });
+    const result = pool.run(quick);
     pool.go("hold", gate);
-    expect(await quick).toBe("function");
+    expect(await result).toBe("done");
     gate.open();
+  });
+
+  test("new calls do not each wait a slice for a goroutine that keeps yielding", async () => {
+    const pool = startPool({ procs: 1 });
+    const gate = new Gate();
+    const yielding = async ({ gosched, stats }, gate) => {
+      for (gate.store(1); gate.load() === 1; ) await gosched();
+      return stats().preemptions;
+    };
+    const slices = pool.run(yielding, gate);
+    await gate.reached();
+    await Promise.all(times(3000, () => pool.go("id")));
+    gate.open();
+    expect(await slices).toBeLessThan(1500);
   });
 
   test("a call starts while its caller is still computing", async () => {

@@ -1,5 +1,7 @@
 import { AsyncLocalStorage } from "node:async_hooks";
-import { AtomicInt, serve, transfer } from "gopark/threads";
+import { background, withTimeout } from "gopark";
+import { synctest } from "gopark/testing";
+import { AtomicInt, serve, Threads, transfer } from "gopark/threads";
 import { expect, test } from "vitest";
 import { fixture, Gate, startPool } from "./support.js";
 
@@ -77,6 +79,19 @@ test("a caller keeps its async context", async () => {
   const call = () => pool.go("id").then(() => storage.getStore());
   expect(await Promise.all([1, 2].map((id) => storage.run(id, call)))).toEqual([1, 2]);
   storage.disable();
+});
+
+test("in synctest the clock stands still for a call, and for close", async () => {
+  const elapsed = await synctest(async () => {
+    const start = Date.now();
+    const [ctx, cancel] = withTimeout(background(), 1);
+    const pool = new Threads(fixture("tasks"), { procs: 1 });
+    await pool.go("run", "({ sleep }, ctx) => sleep(50, ctx)", ctx);
+    await pool.close(ctx);
+    cancel();
+    return Date.now() - start;
+  });
+  expect(elapsed).toBe(0);
 });
 
 test("outside one of our workers, serve only returns its argument", async () => {

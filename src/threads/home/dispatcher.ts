@@ -6,8 +6,7 @@
  */
 import { MessageChannel } from "node:worker_threads";
 import { watch } from "../../runtime/cancellation.js";
-import { isCancellation } from "../../runtime/errors.js";
-import { ignore } from "../../runtime/go.js";
+import { excuseCancellation } from "../../runtime/go.js";
 import { schedule } from "../../runtime/scheduler.js";
 import { wakeAll } from "../../runtime/wait.js";
 import { WaitQueue, waitKind } from "../../runtime/wait-queue.js";
@@ -96,7 +95,7 @@ export class Dispatcher implements ThreadEvents {
     for (const { queue } of living) {
       const waiting = queue.movable().length;
       localQueue += waiting;
-      running += queue.all().length - waiting;
+      running += queue.size - waiting;
     }
     return {
       procs: this.settings.procs,
@@ -190,7 +189,7 @@ export class Dispatcher implements ThreadEvents {
       call.ready(outcome);
       return;
     }
-    if (isCancellation(outcome)) call.promise.catch(ignore);
+    excuseCancellation(call.promise, outcome);
     schedule(call.decide(outcome, true));
   }
 

@@ -34,6 +34,11 @@ export class LocalQueue {
     return this.span + this.parked.size;
   }
 
+  /** How many calls are on the thread, started or not. */
+  get size(): number {
+    return this.parked.size + this.slots.filter((call) => call !== undefined).length;
+  }
+
   widen(): void {
     this.window = Math.min(QUEUE_SLOTS, this.window * 2);
   }

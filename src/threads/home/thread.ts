@@ -164,7 +164,7 @@ export class Thread implements Watched {
   }
 
   runsLiveCalls(): boolean {
-    return this.queue.all().length > this.cancelled.size;
+    return this.queue.size > this.cancelled.size;
   }
 
   isHeldByCancelledCall(): boolean {

@@ -38,6 +38,8 @@ import { Requests } from "./requests.js";
 const POLL_TIME = 0.05;
 /** The most chances to poll that are let pass after polls have found nothing. */
 const MAX_BACK_OFF = 63;
+/** Milliseconds of starting calls after which timers and I/O get their turn. */
+const TURN_TIME = 10;
 
 const settled = Promise.resolve();
 
@@ -66,7 +68,7 @@ export class Runner {
     // The rest of the entry file may still throw.
     afterTurn(() => {
       this.link.post([READY]);
-      this.step();
+      this.stepAfterMicrotasks();
     });
   }
 
@@ -101,20 +103,42 @@ export class Runner {
   private readonly requestTick = (): void => process.nextTick(this.stepOrYield);
 
   private readonly stepOrYield = (): void => {
-    if (shouldYield()) afterTurn(this.step);
+    // An earlier tick may have just ended a running call, whose result is still in a microtask.
+    if (this.running > 0 ? this.queue.length > 0 : shouldYield()) this.stepFromEventLoop();
     else this.step();
   };
 
-  private readonly step = (): void => {
+  private step(): void {
     while (this.queue.length > 0 || this.awaitCalls()) {
-      const call = this.queue.shift();
-      if (!claim(this.link.cells, ++this.passed)) continue;
-      this.start(this.passed, call);
+      if (!this.startNext()) continue;
       this.stepAfterMicrotasks();
       return;
     }
     this.stepping = false;
-  };
+  }
+
+  /**
+   * Gives each queued call a callback of its own, between which ticks and microtasks run out. They
+   * share one turn, or a goroutine that keeps yielding would get a whole slice before each start.
+   */
+  private stepFromEventLoop(): void {
+    let left = Math.max(1, this.queue.length);
+    let until: number | undefined;
+    const turn = (): void => {
+      until ??= realNow() + TURN_TIME;
+      if (this.queue.length > 0 && realNow() < until) this.startNext();
+      if (--left === 0) this.stepAfterMicrotasks();
+    };
+    for (let i = left; i > 0; i--) afterTurn(turn);
+  }
+
+  /** False if home had taken the call back. */
+  private startNext(): boolean {
+    const call = this.queue.shift();
+    const claimed = claim(this.link.cells, ++this.passed);
+    if (claimed) this.start(this.passed, call);
+    return claimed;
+  }
 
   /** Tells home that the queue is empty. True if more calls came at once. */
   private awaitCalls(): boolean {
