@@ -4,6 +4,8 @@ import { hook } from "./hook.js";
 import { schedule } from "./scheduler.js";
 import { refuse, Wait } from "./wait.js";
 
+const settled = /* @__PURE__ */ Promise.resolve();
+
 let live = 0;
 
 export function liveGoroutines(): number {
@@ -33,7 +35,12 @@ export class Supervisor {
   /** Called on the goroutine's result. */
   readonly threw: (this: Promise<unknown>, error: unknown) => void;
 
-  constructor(onReturn: (value: unknown) => void, onThrow: (error: unknown) => void = onReturn) {
+  /** @param absorbs The outcome goes to the handlers alone, and the result says nothing of it. */
+  constructor(
+    onReturn: (value: unknown) => void,
+    onThrow: (error: unknown) => void = onReturn,
+    readonly absorbs = false,
+  ) {
     this.returned = (value) => {
       live--;
       onReturn(value);
@@ -84,14 +91,21 @@ function supervise(body: () => unknown, result: Promise<unknown>, supervisor: Su
     if (isThenable(value)) {
       const pending = Promise.resolve(value);
       pending.then(supervisor.returned, supervisor.threw.bind(result));
-      return pending;
+      return supervisor.absorbs ? undefined : pending;
     }
   } catch (error) {
     supervisor.threw.call(result, error);
+    if (supervisor.absorbs) return undefined;
     throw error;
   }
   supervisor.returned(value);
   return value;
+}
+
+/** Runs `body` as a goroutine on the spot. The caller must have spent credit, so no hook is set. */
+export function runNow(body: () => unknown): unknown {
+  live++;
+  return supervise(body, settled, unsupervised);
 }
 
 /** Counts a prepared goroutine as live. The caller must then queue `start`. */
