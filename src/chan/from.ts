@@ -11,9 +11,9 @@ export interface FromOptions {
   ctx?: Ctx | undefined;
 }
 
-/** Makes a promise a source of one value. */
+/** Makes a promise a source of one value, unless it is also iterable, as paged results often are. */
 export function asSource<T>(source: Source<T> | PromiseLike<T>): Source<T> {
-  if (!isThenable(source)) return source;
+  if (!isThenable(source) || Symbol.asyncIterator in source) return source as Source<T>;
   const promise = Promise.resolve(source as PromiseLike<T>);
   // It may fail before the first step, or after a cancellation.
   promise.catch(ignore);

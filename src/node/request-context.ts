@@ -30,8 +30,8 @@ function connectionLifetime({ req: { socket } }: Response): Context {
 }
 
 function responseLifetime(response: Response): Context {
-  const transport = "stream" in response ? response.stream : response;
-  const over = transport.destroyed || response.writableFinished;
+  const { stream } = response as Partial<Http2ServerResponse>;
+  const over = response.destroyed || stream?.destroyed || response.writableFinished;
   // A pipelined response has no socket until its turn, and is not told if that closes before then.
   const queued = !over && response.socket === null;
   const [ctx, cancel] = withCancel(queued ? connectionLifetime(response) : background());

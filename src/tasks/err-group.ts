@@ -4,7 +4,7 @@ import { type Cancel, withCancel } from "../context/derive.js";
 import { checkFunction, checkLimit, checkOptions } from "../runtime/arguments.js";
 import { type Ctx, liveSource, sourceOf, watch } from "../runtime/cancellation.js";
 import { DeadlineExceededError, isCancellation, Panic } from "../runtime/errors.js";
-import { ignore } from "../runtime/go.js";
+import { RingBuffer } from "../runtime/ring-buffer.js";
 import { type CancelSource, failAll, proceed, refuse, Wait, wakeAll } from "../runtime/wait.js";
 import { WaitQueue, waitKind } from "../runtime/wait-queue.js";
 import { Slots } from "./slots.js";
@@ -27,6 +27,7 @@ export class ErrGroup {
   readonly #source: CancelSource;
   readonly #slots: Slots;
   readonly #waiters = new WaitQueue();
+  readonly #unstarted = new RingBuffer<(ctx: Context) => unknown>();
   readonly #errors: unknown[] = [];
   /** Boxed, since a task may throw `undefined`. */
   #failure: { error: unknown } | undefined;
@@ -69,8 +70,7 @@ export class ErrGroup {
       this.#skipped = true;
       return proceed();
     }
-    const admitted = this.#submit(fn);
-    return this.#slots.waiting > 0 ? admitted.catch(ignore) : admitted;
+    return this.#submit(fn);
   }
 
   /** Like {@link go}, but gives false, and changes nothing, if the task cannot start at once. */
@@ -108,14 +108,21 @@ export class ErrGroup {
 
   #submit(fn: (ctx: Context) => unknown): Promise<void> {
     const start = new Wait<void>();
-    this.#slots.submit(fn, () => fn(this.ctx), undefined, start as Wait).catch(ignore);
+    this.#unstarted.push(fn);
+    this.#slots.submit(fn, this.#runOldest, undefined, start as Wait);
     return start.promise;
   }
 
+  /** The body of every task, since they start in order. It finds nothing for one that is skipped. */
+  readonly #runOldest = (): unknown =>
+    this.#unstarted.length > 0 ? this.#unstarted.shift()(this.ctx) : undefined;
+
+  /** Lets the waiting tasks through with nothing to do, so that their promises resolve. */
   #skipWaiting(): void {
-    if (this.#slots.waiting === 0) return;
-    this.#skipped = true;
-    this.#slots.rejectWaiting(this.#source.reason());
+    const { waiting } = this.#slots;
+    this.#skipped ||= waiting > 0;
+    for (let i = 0; i < waiting; i++) this.#unstarted.pop();
+    this.#slots.resize(Infinity);
   }
 
   #record(error: unknown): void {

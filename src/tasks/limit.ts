@@ -8,10 +8,12 @@ import {
 } from "../runtime/arguments.js";
 import { type Ctx, liveSource, sourceOf, watch } from "../runtime/cancellation.js";
 import { CanceledError } from "../runtime/errors.js";
-import { excuseCancellation, ignore, refuseTask, spawn } from "../runtime/go.js";
+import { excuseCancellation, ignore, refuseTask, runNow, spawn } from "../runtime/go.js";
+import { hook } from "../runtime/hook.js";
 import { Lane } from "../runtime/lane.js";
-import { type CancelSource, fail, proceed, Wait } from "../runtime/wait.js";
-import { type QueueObserver, WaitQueue, waitKind } from "../runtime/wait-queue.js";
+import { spendCredit } from "../runtime/scheduler.js";
+import { type CancelSource, proceed, Wait } from "../runtime/wait.js";
+import { waitKind } from "../runtime/wait-queue.js";
 
 const AWAITING_SLOT = waitKind("limit");
 
@@ -29,15 +31,30 @@ export interface LimitOptions {
   rejectOnClear?: boolean | undefined;
 }
 
-/**
- * `p-limit` keeps the queue and the counts. Each queued call is also parked here, in the same order,
- * which lets it reject with the right error and shows it in statistics and deadlock reports.
- */
-class Limiter implements QueueObserver {
+/** Shared by the calls made between two clearings of the queue; the second fills it in. */
+interface Clearing {
+  reason?: unknown;
+}
+
+interface Call {
+  readonly fn: () => unknown;
+  readonly body: () => unknown;
+  /** Set until the call starts. */
+  clearing: Clearing | undefined;
+  /** Shows a queued call to the hook. Without one a count will do, at half the memory. */
+  shown: Wait | undefined;
+}
+
+/** `p-limit` keeps the queue and the slots. This adds the scheduler and the context. */
+class Limiter {
   readonly slots: PLimitFunction;
-  private readonly parked = new WaitQueue(this);
   private readonly lane = new Lane();
   private readonly source: CancelSource | undefined;
+  /** Calls that have a slot and wait for the thread. No later one may overtake them. */
+  private inLane = 0;
+  private clearing: Clearing = {};
+  /** The queue's length when it was last added to the statistics. */
+  private counted = 0;
   private unwatch: (() => void) | undefined = undefined;
 
   constructor(
@@ -55,14 +72,18 @@ class Limiter implements QueueObserver {
     } catch (error) {
       return refuseTask(error);
     }
-    const start = new Wait();
-    const task = spawn(start, fn, args.length === 0 ? fn : () => fn(...args));
-    // `p-limit` rejects a cleared call with an error of its own; the task has the true one.
-    const result: Promise<unknown> = this.slots(this.begin, start, task).catch(() =>
-      task.catch((error) => rethrowExcused(result, error)),
-    );
-    if (this.slots.pendingCount > 0)
-      start.join(this.parked, undefined).park(AWAITING_SLOT, undefined);
+    const body = args.length === 0 ? fn : () => fn(...args);
+    const call: Call = { fn, body, clearing: this.clearing, shown: undefined };
+    const result: Promise<unknown> = this.slots(this.begin, call).catch((error) => {
+      hide(call);
+      // `p-limit` rejects a cleared call with an error of its own.
+      return rethrowExcused(result, call.clearing ? call.clearing.reason : error);
+    });
+    this.queueChanged();
+    if (hook !== undefined && this.counted > 0) {
+      call.shown = new Wait();
+      hook.park(call.shown, AWAITING_SLOT, undefined);
+    }
     return result;
   }
 
@@ -84,37 +105,49 @@ class Limiter implements QueueObserver {
     }
   }
 
-  rejectQueued(error: unknown): void {
-    const { parked, slots } = this;
-    let waiter = parked.head;
-    // The oldest may have been given slots in this tick, and so count as started.
-    for (let admitted = parked.length - slots.pendingCount; admitted > 0; admitted--) {
-      waiter = waiter?.next;
-    }
-    while (waiter !== undefined) {
-      const { next } = waiter;
-      fail(waiter, error);
-      waiter = next;
-    }
-    slots.clearQueue();
-    this.withdrawn();
+  rejectQueued(reason: unknown): void {
+    this.clearing.reason = reason;
+    this.clearing = {};
+    this.slots.clearQueue();
+    this.queueChanged();
   }
 
-  joined(): void {
+  /** Counts queued calls as blocked, and watches the context only while there are any. */
+  private queueChanged(): void {
     const { source } = this;
-    this.unwatch ??= source && watch(source, () => this.rejectQueued(source.reason()));
+    const queued = this.slots.pendingCount;
+    AWAITING_SLOT.parked += queued - this.counted;
+    this.counted = queued;
+    if (source === undefined) return;
+    if (queued > 0) {
+      this.unwatch ??= watch(source, () => this.rejectQueued(source.reason()));
+    } else {
+      this.unwatch?.();
+      this.unwatch = undefined;
+    }
   }
 
-  withdrawn(): void {
-    if (this.parked.head !== undefined) return;
-    this.unwatch?.();
-    this.unwatch = undefined;
-  }
-
-  private readonly begin = (start: Wait, task: Promise<unknown>): Promise<unknown> => {
-    this.lane.launchNext(start.unpark(undefined));
+  /** `p-limit` calls it in the caller's async context. */
+  private readonly begin = (call: Call): unknown => {
+    const { fn, body } = call;
+    call.clearing = undefined;
+    hide(call);
+    this.queueChanged();
+    if (this.inLane === 0 && spendCredit()) return runNow(body);
+    this.inLane++;
+    const start = new Wait();
+    const task = spawn(start, fn, () => {
+      this.inLane--;
+      return body();
+    });
+    this.lane.launch(start);
     return task;
   };
+}
+
+function hide(call: Call): void {
+  call.shown?.decide(undefined).resume();
+  call.shown = undefined;
 }
 
 function rethrowExcused(result: Promise<unknown>, error: unknown): never {

@@ -3,7 +3,7 @@ import type { Context } from "../context/context.js";
 import { withCancel, withoutCancel } from "../context/derive.js";
 import { checkFunction } from "../runtime/arguments.js";
 import { type Ctx, liveSource } from "../runtime/cancellation.js";
-import { ignore, launch, Supervisor, spawn } from "../runtime/go.js";
+import { launch, Supervisor, spawn } from "../runtime/go.js";
 import { failAll, refuse, Wait, wakeAll } from "../runtime/wait.js";
 import { WaitQueue, waitKind } from "../runtime/wait-queue.js";
 
@@ -54,9 +54,10 @@ export class SingleFlight<K = unknown, V = unknown> {
         forget();
         failAll(callers, error);
       },
+      true,
     );
     const start = new Wait();
-    spawn(start, fn, () => (callers.head ? fn(ctx) : undefined), supervisor).catch(ignore);
+    spawn(start, fn, () => (callers.head ? fn(ctx) : undefined), supervisor);
     launch(start);
     this.#flights.set(key, callers);
     return callers;

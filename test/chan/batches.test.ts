@@ -1,5 +1,5 @@
 import { background, batches, Chan, withCancel } from "gopark";
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { bytesKeptPerRound } from "../support/memory.js";
 import { collect, expectNoLeaks, pass, range, useVirtualTime } from "../support/services.js";
 import { settle, track } from "../support/settle.js";
@@ -20,6 +20,7 @@ test.each([100, 2 ** 31, 30 * 86_400_000])(
     const got = [];
     const done = collect(batches(ch, { size: 10, linger }), got);
     await pass(5000);
+    expect(vi.getTimerCount()).toBe(0);
     await ch.send("a");
     await pass(linger - 1);
     await ch.send("b");

@@ -34,6 +34,13 @@ test("any value travels, from every kind of source", async () => {
   }
 });
 
+test("a source that is both a promise and an async iterable is iterated", async () => {
+  const pages = Object.assign(Promise.resolve("first page"), {
+    [Symbol.asyncIterator]: () => Chan.from([1, 2]).values(),
+  });
+  expect(await collect(Chan.from(pages))).toEqual([1, 2]);
+});
+
 test("a promise becomes a case that loses nothing when another wins", async () => {
   const answer = gate();
   const ch = Chan.from(answer);

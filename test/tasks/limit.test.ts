@@ -1,6 +1,7 @@
 import { getEventListeners } from "node:events";
 import fc from "fast-check";
 import { background, gosched, limit, stats, withCancel } from "gopark";
+import { synctest } from "gopark/testing";
 import pLimit from "p-limit";
 import { describe, expect, test } from "vitest";
 import { bytesKeptPerRound } from "../support/memory.js";
@@ -175,4 +176,25 @@ test("limiters leave nothing on a long-lived context", async () => {
   const [ctx] = withCancel(background());
   const round = () => limit(1, ctx).map([1, 2], () => {});
   expect(await bytesKeptPerRound(50_000, round)).toBeLessThan(32);
+});
+
+test("calls that arrive at any microtask start in order", async () => {
+  const gaps = fc.array(fc.nat(3), { minLength: 300, maxLength: 300 });
+  const property = fc.asyncProperty(fc.constantFrom(2, 8, Infinity), gaps, async (size, script) => {
+    const [run, started, calls] = [limit(size), [], []];
+    for (const [id, gap] of script.entries()) {
+      calls.push(run(() => started.push(id)));
+      for (const _ of range(gap)) await undefined;
+    }
+    await Promise.all(calls);
+    expect(started).toEqual(range(script.length));
+  });
+  await fc.assert(property, { seed: 1, numRuns: 30, endOnFailure: true });
+});
+
+test("a deadlock under synctest names the queued call", async () => {
+  const run = limit(1);
+  const nested = () => run(() => run(() => {}));
+  await expect(synctest(nested)).rejects.toThrow(/\[limit/);
+  run.clearQueue();
 });
