@@ -12,10 +12,10 @@ export function isScalar(value: unknown): boolean {
 }
 
 /** Whether `value` is a plain object of scalars. Such an object needs no survey, and copies fast. */
-export function isFlat(value: unknown): value is object {
+export function isFlat(value: unknown, isSimple = isScalar): value is object {
   if (typeof value !== "object" || value === null) return false;
   if (Object.getPrototypeOf(value) !== Object.prototype) return false;
-  for (const key in value) if (!isScalar(value[key as keyof object])) return false;
+  for (const key in value) if (!isSimple(value[key as keyof object])) return false;
   return true;
 }
 

@@ -8,6 +8,7 @@
  * - A worker may block on home. Home never blocks on a worker.
  */
 import type { PackedError } from "./pack-error.js";
+import { RING_BYTES } from "./result-ring.js";
 
 /** The size of a local run queue, as in Go. */
 export const QUEUE_SLOTS = 256;
@@ -23,7 +24,9 @@ export const THREAD_ID = MAIL + 2;
 export const HOLDER = MAIL + 16;
 
 export function newCells(): Int32Array {
-  return new Int32Array(new SharedArrayBuffer((HOLDER + 1) * Int32Array.BYTES_PER_ELEMENT));
+  const length = HOLDER + 16;
+  const memory = new SharedArrayBuffer(length * Int32Array.BYTES_PER_ELEMENT + RING_BYTES);
+  return new Int32Array(memory, 0, length);
 }
 
 /** The key of the environment data in which a worker finds its cells. */
@@ -105,6 +108,8 @@ export const PONG = 14;
  * to read, and home must know whom to fail.
  */
 export const HERALD = 15;
+/** There are results in the ring. */
+export const RESULTS = 16;
 
 /** A message that carries a value of the user's. */
 export type Parcel =
@@ -119,4 +124,4 @@ export type ToHome =
   | Herald
   | [tag: typeof PASSED | typeof WITHDRAW, id: number]
   | [tag: typeof BLOCKING, inside: boolean]
-  | [tag: typeof READY | typeof PONG];
+  | [tag: typeof READY | typeof PONG | typeof RESULTS];

@@ -143,6 +143,13 @@ test("values flow between two threads through home", async () => {
   expect(seen).toEqual([1, 4, 9]);
 });
 
+test("a send that is not awaited still comes before the call's result", async () => {
+  const pool = startPool({ procs: 1 });
+  const ch = new Chan(Infinity);
+  await Promise.all(Array.from({ length: 5000 }, () => pool.run((_, ch) => void ch.send(1), ch)));
+  expect(ch.len).toBe(5000);
+});
+
 test("a select on two channels takes from one", async () => {
   const [a, b] = [filled([1]), filled([1])];
   await run(({ select }, a, b) => select({ a, b }), a, b);

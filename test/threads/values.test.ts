@@ -1,9 +1,10 @@
 import { AsyncLocalStorage } from "node:async_hooks";
+import fc from "fast-check";
 import { background, withTimeout } from "gopark";
 import { synctest } from "gopark/testing";
 import { AtomicInt, serve, Threads, transfer } from "gopark/threads";
 import { expect, test } from "vitest";
-import { fixture, Gate, startPool } from "./support.js";
+import { fixture, Gate, startPool, until } from "./support.js";
 
 test("values arrive as structured clones", async () => {
   const pool = startPool({ procs: 1 });
@@ -12,6 +13,37 @@ test("values arrive as structured clones", async () => {
   const values = [undefined, null, true, false, -0, NaN, 0.1, 2 ** 53, "", 1n, /x/g, circle];
   expect(await Promise.all(values.map((value) => pool.go("echo", value)))).toEqual(values);
   expect(await pool.run((_, a, b) => a === b, circle, circle)).toBe(true);
+});
+
+test("small results, which take a short cut, arrive just as exactly", async () => {
+  const pool = startPool({ procs: 1 });
+  const scalar = fc.oneof(
+    fc.double(),
+    fc.string({ unit: "binary", maxLength: 130, size: "max" }),
+    fc.string({ maxLength: 130, size: "max" }),
+    fc.constantFrom(undefined, null, true, -0, 1n, "\ud800", new Date(0), []),
+  );
+  const key = fc.oneof(fc.string(), fc.constantFrom("__proto__", "toJSON", "0"));
+  const flat = fc.dictionary(key, scalar, { maxKeys: 3, noNullPrototype: true });
+  const values = fc.sample(fc.oneof(scalar, flat), { seed: 1, numRuns: 5000 });
+  const results = await Promise.all(values.map((value) => pool.go("echo", value)));
+  expect(results).toStrictEqual(values);
+});
+
+test("no result is lost when more calls end at once than the short cut holds", async () => {
+  const pool = startPool({ procs: 1 });
+  const [gate, ended] = [new Gate(), new AtomicInt()];
+  const wait = async ({ sleep }, gate, ended, id) => {
+    while (gate.load() === 0) await sleep(20);
+    ended.add(1);
+    return id;
+  };
+  const ids = Array.from({ length: 1000 }, (_, id) => id);
+  const calls = ids.map((id) => pool.run(wait, gate, ended, id));
+  await until(() => pool.stats().running === ids.length);
+  gate.open();
+  while (ended.load() < ids.length);
+  expect(await Promise.all(calls)).toEqual(ids);
 });
 
 test("arguments are snapshotted in go(), even if the call has to wait", async () => {

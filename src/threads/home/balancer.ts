@@ -118,10 +118,9 @@ export class Balancer {
     const { holders } = this.crew;
     // The first thread to start would otherwise take every call that parks.
     const spreading = holders.some(isStarting);
-    const takers = holders.filter(({ away, queue }) => {
-      // Topping up a queue that is over half full would make for many small messages.
-      return !away && queue.span * 2 <= queue.window && !(spreading && queue.parked.size > 0);
-    });
+    const takers = holders.filter(
+      ({ away, queue }) => !away && queue.runsLow && !(spreading && queue.parked.size > 0),
+    );
     for (const thread of takers) {
       if (isIdle(thread) && this.waiting > thread.queue.window) thread.queue.widen();
     }
@@ -193,7 +192,7 @@ export class Balancer {
   private relieveStalled(): void {
     for (const thread of this.crew.holders) {
       if (this.lastPassed.get(thread) !== thread.queue.passed) continue;
-      thread.queue.window = 1;
+      thread.queue.stall();
       this.steals += this.recall(thread).length;
     }
     this.changed();

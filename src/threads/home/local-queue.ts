@@ -21,6 +21,7 @@ export class LocalQueue {
   window = FIRST_WINDOW;
   /** The calls up to `passed` that have not ended. */
   readonly parked = new Map<number, Call>();
+  private stalledAt = -1;
   private readonly slots = new Array<Call | undefined>(QUEUE_SLOTS).fill(undefined);
 
   constructor(private readonly cells: Int32Array) {}
@@ -37,6 +38,17 @@ export class LocalQueue {
   /** How many calls are on the thread, started or not. */
   get size(): number {
     return this.parked.size + this.slots.filter((call) => call !== undefined).length;
+  }
+
+  /** Whether to top it up. Doing so while it is over half full would make many small messages. */
+  get runsLow(): boolean {
+    return this.span * 2 <= this.window && (this.span === 0 || this.stalledAt !== this.passed);
+  }
+
+  /** The thread has spent long on one call. It is given no more until it has moved on. */
+  stall(): void {
+    this.stalledAt = this.passed;
+    this.window = Math.max(1, this.window >> 2);
   }
 
   widen(): void {

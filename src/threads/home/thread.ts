@@ -1,19 +1,19 @@
 import {
-  getEnvironmentData,
   MessageChannel,
   type MessagePort,
   receiveMessageOnPort,
-  setEnvironmentData,
-  Worker,
+  type Worker,
 } from "node:worker_threads";
 import { cannotCross } from "../clone.js";
 import { unpackError } from "../pack-error.js";
 import * as wire from "../protocol.js";
+import { ResultRing } from "../result-ring.js";
 import type { Call } from "./call.js";
 import { ChannelHost } from "./channel-host.js";
 import { LocalQueue } from "./local-queue.js";
 import { RealTimer } from "./real-timer.js";
 import type { Settings } from "./settings.js";
+import { startWorker } from "./start-worker.js";
 import { TERMINATE_AFTER, Watchdog, type Watched } from "./watchdog.js";
 
 /** Messages read at one go. Reading them directly costs half of what an event for each would. */
@@ -34,21 +34,6 @@ export interface ThreadEvents {
   changed(): void;
 }
 
-/** The link is passed around `workerData`, which stays the user's. */
-function startWorker(settings: Settings, cells: Int32Array, port: MessagePort): Worker {
-  const own = getEnvironmentData(wire.CELLS_KEY);
-  setEnvironmentData(wire.CELLS_KEY, cells);
-  try {
-    const worker = new Worker(settings.script, settings.workerOptions);
-    worker.postMessage(port, [port]);
-    Atomics.store(cells, wire.THREAD_ID, worker.threadId);
-    Atomics.notify(cells, wire.THREAD_ID);
-    return worker;
-  } finally {
-    setEnvironmentData(wire.CELLS_KEY, own);
-  }
-}
-
 /** Home's end of one worker. It never holds the process open. */
 export class Thread implements Watched {
   phase: "starting" | "ready" | "ending" = "starting";
@@ -56,6 +41,7 @@ export class Thread implements Watched {
   served = false;
   private readonly cells = wire.newCells();
   readonly queue = new LocalQueue(this.cells);
+  private readonly results = new ResultRing(this.cells);
   private readonly worker: Worker;
   private readonly port: MessagePort;
   private readonly host = new ChannelHost(this.queue, (answer) => this.answer(answer));
@@ -239,17 +225,21 @@ export class Thread implements Watched {
         this.unreadable(error);
         continue;
       }
-      if (next === undefined) return;
+      if (next === undefined) break;
       this.receive(next.message);
     }
+    // Last, since any of those messages may have announced results.
+    if (this.phase !== "ending") this.results.read(this.returned);
   }
+
+  private readonly returned = (seq: number, value: unknown): void => this.finish(seq, value, false);
 
   private receive(message: wire.ToHome): void {
     if (this.phase === "ending") return;
     this.herald = undefined;
     switch (message[0]) {
       case wire.RETURNED:
-        this.finish(message[1], message[2], false);
+        this.returned(message[1], message[2]);
         break;
       case wire.THREW:
         this.finish(message[1], unpackError(message[2]), true);

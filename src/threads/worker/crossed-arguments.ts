@@ -26,6 +26,7 @@ class CrossedScope extends Scope {
 /** The worker's side of the arguments of one call that cross by reference. */
 export class CrossedArguments implements Lease {
   cancellation: unknown = undefined;
+  hasChannels = false;
   private readonly scopes: CrossedScope[] = [];
 
   constructor(
@@ -42,6 +43,7 @@ export class CrossedArguments implements Lease {
         return new ContextNode(scope, undefined);
       }
       case "chan":
+        this.hasChannels = true;
         return new CrossedChan(this.requests, this, [this.seq, reference.index], reference.cap);
       case "atomic":
         return Object.assign(new AtomicInt(), { cell: reference.cell });

@@ -1,6 +1,15 @@
 import { type MessagePort, receiveMessageOnPort } from "node:worker_threads";
 import { cannotCross, survey } from "../clone.js";
-import { HERALD, MAIL, type Parcel, RETURNED, type ToHome, type ToWorker } from "../protocol.js";
+import {
+  HERALD,
+  MAIL,
+  type Parcel,
+  RESULTS,
+  RETURNED,
+  type ToHome,
+  type ToWorker,
+} from "../protocol.js";
+import { ResultRing } from "../result-ring.js";
 
 /** Home can read a value of this many objects however they nest. */
 const SURELY_READABLE = 200;
@@ -8,12 +17,14 @@ const SURELY_READABLE = 200;
 /** A worker's line to home. It can be read in the middle of synchronous code. */
 export class Link {
   private received = 0;
+  private readonly results: ResultRing;
 
   constructor(
     private readonly port: MessagePort,
     readonly cells: Int32Array,
     private readonly onMessage: (message: ToWorker) => void,
   ) {
+    this.results = new ResultRing(cells);
     port.on("message", (message: ToWorker) => this.receive(message));
     // There is no telling which calls were in it. Dying lets home recover or fail them.
     port.on("messageerror", (error) => {
@@ -23,6 +34,13 @@ export class Link {
 
   post(message: ToHome): void {
     this.port.postMessage(message);
+  }
+
+  /** Sends a result through shared memory, where it may overtake messages. False if it cannot. */
+  tryShortCut(seq: number, value: unknown): boolean {
+    if (!this.results.write(seq, value)) return false;
+    if (this.results.announce()) this.post([RESULTS]);
+    return true;
   }
 
   /** Posts a message that holds objects of the user's. `what` names them in the error. */

@@ -11,7 +11,6 @@ import { enlist, spawn } from "../../runtime/go.js";
 import { RingBuffer } from "../../runtime/ring-buffer.js";
 import { shouldYield } from "../../runtime/scheduler.js";
 import { Wait } from "../../runtime/wait.js";
-import { isScalar } from "../clone.js";
 import { packError } from "../pack-error.js";
 import {
   CALLS,
@@ -187,12 +186,15 @@ export class Runner {
   private finish(seq: number, name: string, outcome: unknown, failed: boolean): void {
     const { link } = this;
     this.running--;
+    // The result must not overtake an operation on one of the call's channels.
+    const inOrder = this.crossed.get(seq)?.hasChannels === true;
     this.crossed.delete(seq);
     this.reported = Math.max(this.reported, seq);
     try {
       if (failed) link.postParcel([THREW, seq, packError(outcome)], `the error of ${name}()`);
-      else if (isScalar(outcome)) link.post([RETURNED, seq, outcome]);
-      else link.postParcel([RETURNED, seq, outcome], `the result of ${name}()`);
+      else if (inOrder || !link.tryShortCut(seq, outcome)) {
+        link.postParcel([RETURNED, seq, outcome], `the result of ${name}()`);
+      }
     } catch (error) {
       link.post([THREW, seq, packError(error)]);
     }
