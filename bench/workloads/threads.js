@@ -65,6 +65,16 @@ function skewed(i) {
   return rank < 200 ? 1 : 0.01;
 }
 
+/** A burst's time depends on how late its last long task comes, so each is rotated differently. */
+const ROTATIONS = 5;
+const skewedBursts = mapValues(
+  onEachPool(1, (pool, burst) => {
+    const task = compute((i) => skewed(i + (burst * 1000) / ROTATIONS));
+    return together(1000, (i) => task(pool, i));
+  }),
+  (start) => (count) => start(count / 1000),
+);
+
 const withMegabyte = (how) => async (pool, i) => {
   const bytes = new Uint8Array(MEGABYTE).fill(i);
   equal(await pool[how]("lastByte", bytes), i % 256);
@@ -115,8 +125,9 @@ export default [
   },
   {
     name: "a skewed mix of 10 µs to 200 ms",
-    operations: 1000,
-    contenders: onEachPool(1000, compute(skewed)),
+    operations: 1000 * ROTATIONS,
+    runs: 1,
+    contenders: skewedBursts,
     targets: [{ peers, times: 1 }],
   },
   {
