@@ -2,15 +2,13 @@
  * Builds `dist/esm` for bundlers and browsers, and `dist/cjs` for Node. There `import` goes through
  * a wrapper around the CommonJS files, so a program that uses both still has one scheduler.
  */
-import { existsSync, rmSync } from "node:fs";
+import { rmSync } from "node:fs";
 import { readdir, readFile, writeFile } from "node:fs/promises";
 import { resolve } from "node:path";
 import { build, type Plugin } from "esbuild";
 import { defineConfig } from "tsup";
 
-const subpaths = ["node", "threads", "testing", "debug"].filter((name) =>
-  existsSync(`src/${name}/index.ts`),
-);
+const subpaths = ["node", "threads", "testing", "debug"];
 const entry = {
   index: "src/index.ts",
   ...Object.fromEntries(subpaths.map((name) => [name, `src/${name}/index.ts`])),
@@ -24,13 +22,11 @@ const oneCoreChunk: Plugin = {
   name: "one-core-chunk",
   setup(bundler) {
     const entries = new Set(subpaths.map((name) => resolve(`src/${name}/index.ts`)));
-    bundler.onResolve({ filter: /^whole-core$/ }, () => ({
-      path: resolve(entry.index),
-      sideEffects: true,
-    }));
+    // The import is then dropped as unused, but only after it has shaped the chunks.
+    bundler.initialOptions.logOverride = { "ignored-bare-import": "silent" };
     bundler.onLoad({ filter: /index\.ts$/ }, async ({ path }) => {
       if (!entries.has(path)) return undefined;
-      return { contents: `import "whole-core";${await readFile(path, "utf8")}`, loader: "ts" };
+      return { contents: `import "../index.js";${await readFile(path, "utf8")}`, loader: "ts" };
     });
   },
 };

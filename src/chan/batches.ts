@@ -20,7 +20,6 @@ export interface BatchOptions {
 const CUT_SHORT = {};
 
 class Batches<T> implements AsyncIterableIterator<T[]> {
-  readonly [interruptible] = true;
   private readonly steps = this.generate();
   /** A signal is the one way to withdraw a receive that crossed channels offer too. */
   private receiving = new AbortController();
@@ -32,6 +31,11 @@ class Batches<T> implements AsyncIterableIterator<T[]> {
     private readonly linger: number,
     private readonly ctx: Ctx | undefined,
   ) {}
+
+  /** A getter, since a computed field would keep this class in every bundle. */
+  get [interruptible](): true {
+    return true;
+  }
 
   next(): Promise<IteratorResult<T[]>> {
     return this.steps.next().finally(proceed);

@@ -69,6 +69,7 @@ export class Receiver<T> implements RecvChan<T> {
     return new ChanIterator(this[state], ctx);
   }
 
+  /** The same as {@link values} without a context. */
   [Symbol.asyncIterator](): AsyncIterableIterator<T> {
     return this.values();
   }

@@ -5,4 +5,4 @@
  * @module gopark/node
  */
 export { type MainOptions, main } from "./main.js";
-export { requestContext } from "./request-context.js";
+export { type HttpResponse, requestContext } from "./request-context.js";

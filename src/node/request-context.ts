@@ -5,6 +5,14 @@ import type { Context } from "../context/context.js";
 import { background, type Cancel, withCancel, withSignal } from "../context/derive.js";
 import { badType } from "../runtime/arguments.js";
 
+/** A `ServerResponse` or an `Http2ServerResponse`, by shape, so that Node's types are not needed. */
+export interface HttpResponse {
+  /** Whether `end` has been called. */
+  readonly writableEnded: boolean;
+  /** Sends the status and headers. */
+  writeHead(statusCode: number): unknown;
+}
+
 type Response = ServerResponse | Http2ServerResponse;
 
 /** One for each response and connection, so that none gets a listener for each call. */
@@ -47,13 +55,11 @@ function responseLifetime(response: Response): Context {
  *
  * @param response Node's own, HTTP/1 or HTTP/2: `res` in Express, `reply.raw` in Fastify.
  */
-export function requestContext(
-  parent: Context,
-  response: ServerResponse | Http2ServerResponse,
-): Context {
-  if (typeof response?.writeHead !== "function" || typeof response.once !== "function") {
+export function requestContext(parent: Context, response: HttpResponse): Context {
+  const raw = response as Response;
+  if (typeof raw?.writeHead !== "function" || typeof raw.once !== "function") {
     throw badType("response", "a ServerResponse (in Fastify, reply.raw)", response);
   }
-  const lifetime = lifetimeOf(response, () => responseLifetime(response));
+  const lifetime = lifetimeOf(raw, () => responseLifetime(raw));
   return withSignal(parent, lifetime)[0];
 }

@@ -4,8 +4,9 @@ import type { Context } from "../context/context.js";
 import { checkBoolean, checkFunction, checkLimit, checkOptions } from "../runtime/arguments.js";
 import { type Ctx, liveSource, sourceOf } from "../runtime/cancellation.js";
 import { refuseTask } from "../runtime/go.js";
-import { type CancelSource, proceed, refuse, Wait } from "../runtime/wait.js";
-import { WaitQueue, waitKind } from "../runtime/wait-queue.js";
+import { type CancelSource, refuse } from "../runtime/wait.js";
+import { waitKind } from "../runtime/wait-queue.js";
+import { drain } from "./drain.js";
 import { PoolClosedError, PoolFullError } from "./errors.js";
 import { type MapPool, PoolMap } from "./pool-map.js";
 import { Slots } from "./slots.js";
@@ -122,7 +123,8 @@ export class GoPool implements AsyncDisposable {
     try {
       const source = ctx === undefined ? undefined : sourceOf(ctx);
       this.#closed = true;
-      return this.#drain(source);
+      const slots = this.#slots;
+      return drain(slots, slots.running > 0 ? slots.idle : undefined, DRAINING, source);
     } catch (error) {
       return refuse(error);
     }
@@ -131,23 +133,6 @@ export class GoPool implements AsyncDisposable {
   /** The same as {@link close}, for `await using`. */
   [Symbol.asyncDispose](): Promise<void> {
     return this.close();
-  }
-
-  #drain(source: CancelSource | undefined): Promise<void> {
-    const slots = this.#slots;
-    const giveUp = (): void => {
-      if (source?.ended()) slots.rejectWaiting(source.reason());
-    };
-    source?.poll();
-    giveUp();
-    if (source?.ended()) return refuse(source.reason());
-    if (slots.running === 0) return proceed();
-    // A queue of its own tells of the cancellation in the same tick, before another task can start.
-    const alert = new WaitQueue({ withdrawn: giveUp });
-    return new Wait<void>()
-      .join(slots.idle, undefined)
-      .join(alert, undefined)
-      .park(DRAINING, source);
   }
 
   #admissible(ctx: Ctx | undefined): CancelSource | undefined {

@@ -1,5 +1,5 @@
 import { execFileSync, spawnSync } from "node:child_process";
-import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { cpSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { afterAll } from "vitest";
@@ -8,12 +8,20 @@ import { projectRoot } from "../support/child.js";
 /** The path of one of this project's tools, such as `tsc`, `tsx`, `esbuild`, `jest` or `vitest`. */
 export const tool = (name) => join(projectRoot, "node_modules/.bin", name);
 
+/** Packs a copy without scripts: npm 10 would run `prepare`, and rebuild under the other tests. */
 function pack(folder) {
-  const args = ["pack", "--ignore-scripts", "--json", "--pack-destination", folder];
-  const [{ filename }] = JSON.parse(
-    execFileSync("npm", args, { cwd: projectRoot, encoding: "utf8" }),
-  );
-  return join(folder, filename);
+  const copy = join(folder, "packed");
+  const { scripts, ...manifest } = JSON.parse(readFileSync(join(projectRoot, "package.json")));
+  for (const path of [...manifest.files, "README.md", "LICENSE"]) {
+    cpSync(join(projectRoot, path), join(copy, path), { recursive: true });
+  }
+  writeFileSync(join(copy, "package.json"), JSON.stringify(manifest));
+  const filename = execFileSync("npm", ["pack", "--silent", copy], {
+    cwd: folder,
+    encoding: "utf8",
+  });
+  rmSync(copy, { recursive: true });
+  return join(folder, filename.trim());
 }
 
 /**

@@ -2,8 +2,9 @@ import { badType } from "../../runtime/arguments.js";
 import { type Ctx, sourceOf } from "../../runtime/cancellation.js";
 import { refuseTask } from "../../runtime/go.js";
 import { hook } from "../../runtime/hook.js";
-import { type CancelSource, proceed, refuse, Wait } from "../../runtime/wait.js";
-import { WaitQueue, waitKind } from "../../runtime/wait-queue.js";
+import { refuse } from "../../runtime/wait.js";
+import { waitKind } from "../../runtime/wait-queue.js";
+import { drain } from "../../tasks/drain.js";
 import { PoolClosedError } from "../../tasks/errors.js";
 import type { TaskArguments, Tasks, ThreadsOptions, ThreadsStats } from "../types.js";
 import { Call } from "./call.js";
@@ -62,7 +63,7 @@ export class Threads<T extends Tasks<T> = Record<string, (...args: unknown[]) =>
     return this.#dispatcher.submit(call);
   }
 
-  /** Changes {@link procs}. A thread that loses its P finishes the calls that it has started. */
+  /** Changes {@link Threads.procs}. A thread that loses its P finishes the calls that it has started. */
   setProcs(procs: number): void {
     this.#dispatcher.setProcs(procs);
   }
@@ -82,8 +83,10 @@ export class Threads<T extends Tasks<T> = Record<string, (...args: unknown[]) =>
   close(ctx?: Ctx): Promise<void> {
     try {
       const source = ctx === undefined ? undefined : sourceOf(ctx);
-      this.#dispatcher.close();
-      const closed = this.#drain(source);
+      const dispatcher = this.#dispatcher;
+      dispatcher.close();
+      const emptied = dispatcher.phase === "ended" ? undefined : dispatcher.closers;
+      const closed = drain(dispatcher, emptied, CLOSING, source);
       hook?.external?.(closed);
       return closed;
     } catch (error) {
@@ -94,18 +97,5 @@ export class Threads<T extends Tasks<T> = Record<string, (...args: unknown[]) =>
   /** The same as {@link close}, for `await using`. */
   [Symbol.asyncDispose](): Promise<void> {
     return this.close();
-  }
-
-  #drain(source: CancelSource | undefined): Promise<void> {
-    const dispatcher = this.#dispatcher;
-    const withdrawn = (): void => {
-      if (source?.ended()) dispatcher.rejectWaiting(source.reason());
-    };
-    source?.poll();
-    withdrawn();
-    if (source?.ended()) return refuse(source.reason());
-    if (dispatcher.phase === "ended") return proceed();
-    const wait = new Wait<void>().join(dispatcher.closers, undefined);
-    return wait.join(new WaitQueue({ withdrawn }), undefined).park(CLOSING, source);
   }
 }

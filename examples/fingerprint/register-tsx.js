@@ -1,0 +1,4 @@
+// Lets the worker threads load TypeScript.
+import { register } from "tsx/esm/api";
+
+register();

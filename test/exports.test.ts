@@ -1,0 +1,21 @@
+import { expect, test } from "vitest";
+
+test.each([
+  [
+    () => import("gopark"),
+    `CanceledError Chan Cond ContextKey DeadlineExceededError DeadlockError ErrGroup GoPool Mutex Once
+    Panic Pool PoolClosedError PoolFullError RWMutex RateLimiter Semaphore SingleFlight SyncMap Ticker
+    Timer WaitGroup after afterFunc background batches configure go gosched limit merge onceValue retry
+    select shouldYield sleep stats todo withCancel withDeadline withSignal withTimeout withValue
+    withoutCancel`,
+  ],
+  [() => import("gopark/node"), "main requestContext"],
+  [() => import("gopark/threads"), "AtomicInt ThreadLostError Threads blocking serve transfer"],
+  [
+    () => import("gopark/testing"),
+    "ExploreError LeakError TimeLimitError explore external settled synctest",
+  ],
+  [() => import("gopark/debug"), "disable dump enable goroutines trace"],
+])("entry %# exports its public names and no others", async (load, names) => {
+  expect(Object.keys(await load()).sort()).toEqual(names.split(/\s+/));
+});
