@@ -8,7 +8,8 @@
  *   unit        of the result; "ns" for each operation unless a run gives `{ value }` itself. A run
  *               gives `{ timerDelay: "none" }` where that would say nothing about the contender
  *   contenders  by name, `async (operations) => run`: it imports and sets up, and `run` is timed.
- *               `run` must check its own result. `run.close`, if there is one, is awaited last.
+ *               `run` must check its own result. `run.before` is awaited before each run,
+ *               untimed, and `run.close` after the last.
  *   targets     `{ peers, times, of = "gopark" }`: at least `times` as fast as the best of `peers`;
  *               or `{ atMost }` in the workload's unit, or `{ delayAtMost }` in ms
  *   runs        timed runs in each process, after one to warm up; 2 by default
@@ -22,6 +23,7 @@ const { operations, contenders, runs = 2 } = workloads.find(({ name }) => name =
 
 /** The longest gap between the ticks of a 1 ms timer during `run`, and how long `run` took. */
 async function measure(run) {
+  await run.before?.();
   let last = 0;
   let worstGap = 0;
   const tick = () => {

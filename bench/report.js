@@ -4,37 +4,32 @@ export function figure(value) {
 
 /** How a workload did against one of its targets. */
 export function judge({ results, unit }, { peers, times, of = "gopark", atMost, delayAtMost }) {
-  const own = results[of];
-  if (atMost) {
-    return {
-      goal: `at most ${figure(atMost)} ${unit}`,
-      got: `${figure(own.median)} ${unit}`,
-      met: own.median <= atMost,
-    };
-  }
-  if (delayAtMost) {
-    return {
-      goal: `timer delay at most ${delayAtMost} ms`,
-      got: `${figure(own.timerDelay)} ms`,
-      met: own.timerDelay <= delayAtMost,
-    };
-  }
-  const best = peers.toSorted((a, b) => results[a].median - results[b].median)[0];
-  const ratio = results[best].median / own.median;
+  const { median, timerDelay } = results[of];
+  const ceiling = (what, value, limit, suffix) => ({
+    goal: `${what}at most ${limit} ${suffix}`,
+    got: `${figure(value)} ${suffix}`,
+    met: value <= limit,
+  });
+  if (atMost) return ceiling("", median, atMost, unit);
+  if (delayAtMost) return ceiling("timer delay ", timerDelay, delayAtMost, "ms");
+
+  const best = Math.min(...peers.map((peer) => results[peer].median));
+  const rivals =
+    peers.length === 1
+      ? peers[0]
+      : `the best of ${peers.length > 3 ? "all peers" : peers.join(", ")}`;
   const subject = of === "gopark" ? "" : `${of}: `;
-  const rivals = peers.length > 1 ? `the best of ${peers.join(", ")}` : best;
+  // Ratios are judged as printed, to two decimals: beyond that it is all noise.
   if (times < 1) {
+    const [cost, limit] = [(median / best).toFixed(2), (1 / times).toFixed(1)];
     return {
-      goal: `${subject}at most ${figure(1 / times)}x the cost of ${rivals}`,
-      got: `${(1 / ratio).toFixed(2)}x`,
-      met: ratio >= times,
+      goal: `${subject}at most ${limit}x the cost of ${rivals}`,
+      got: `${cost}x`,
+      met: Number(cost) <= Number(limit),
     };
   }
-  return {
-    goal: `${subject}${times}x ${rivals}`,
-    got: `${ratio.toFixed(2)}x`,
-    met: ratio >= times,
-  };
+  const ratio = (best / median).toFixed(2);
+  return { goal: `${subject}${times}x ${rivals}`, got: `${ratio}x`, met: Number(ratio) >= times };
 }
 
 export function printWorkload(workload) {

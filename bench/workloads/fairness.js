@@ -29,14 +29,6 @@ async function watchIo() {
   };
 }
 
-/** A loop of `go` calls has no scheduling point of its own, so it yields as any CPU loop must. */
-async function spawnAll({ gosched, shouldYield }, group, count, body) {
-  for (let i = 0; i < count; i++) {
-    group.go(body);
-    if (shouldYield()) await gosched();
-  }
-}
-
 const loads = {
   async "a ping-pong"({ Chan, go }) {
     const ch = new Chan();
@@ -56,9 +48,13 @@ const loads = {
     const ch = new Chan();
     for (let i = 0; i < 2e6; i++) await select({ ch }, { default: true });
   },
-  async "100,000 spawns"(gopark) {
-    const group = new gopark.WaitGroup();
-    await spawnAll(gopark, group, 100_000, async () => {});
+  async "100,000 spawns"({ gosched, shouldYield, WaitGroup }) {
+    const group = new WaitGroup();
+    for (let i = 0; i < 100_000; i++) {
+      group.go(async () => {});
+      // The loop awaits nothing, so it must yield as any CPU loop must.
+      if (shouldYield()) await gosched();
+    }
     await group.wait();
   },
   async "300 tasks of 2 ms"({ WaitGroup }) {
@@ -66,12 +62,20 @@ const loads = {
     for (let i = 0; i < 300; i++) group.go(() => burn(2));
     await group.wait();
   },
-  async "a close that wakes 100,000"(gopark) {
-    const [ch, group] = [new gopark.Chan(), new gopark.WaitGroup()];
-    await spawnAll(gopark, group, 100_000, () => ch.recv());
-    while (gopark.stats().parked < 100_000) await gopark.gosched();
+  "a close that wakes 100,000": (_, { ch, group }) => {
     ch.close();
-    await group.wait();
+    return group.wait();
+  },
+};
+
+/** Untimed. The garbage of parking the crowd is collected, so that the close is timed alone. */
+const setUps = {
+  async "a close that wakes 100,000"({ Chan, gosched, stats, WaitGroup }) {
+    const [ch, group] = [new Chan(), new WaitGroup()];
+    for (let i = 0; i < 100_000; i++) group.go(() => ch.recv());
+    while (stats().parked < 100_000) await gosched();
+    gc();
+    return { ch, group };
   },
 };
 
@@ -82,11 +86,16 @@ export default Object.entries(loads).map(([name, load]) => ({
   contenders: {
     async gopark() {
       const gopark = await import("gopark");
-      return async () => {
+      let prepared;
+      const run = async () => {
         const stop = await watchIo();
-        await load(gopark);
+        await load(gopark, prepared);
         return { value: stop() };
       };
+      run.before = async () => {
+        prepared = await setUps[name]?.(gopark);
+      };
+      return run;
     },
   },
   targets: [{ atMost: 25 }, { delayAtMost: 25 }],

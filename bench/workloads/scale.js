@@ -14,6 +14,22 @@ const share = (crowd, count, step) =>
 
 /** Each gets gopark, the number of goroutines, and the number of operations. */
 const crowds = {
+  /** What V8 alone charges for a crowd: the least that any queue of promises can do. */
+  "control: a bare promise queue, without gopark"(_, crowd, count) {
+    const [waiting, turns] = [new Array(count), { given: 0, taken: 0 }];
+    const wakeNext = () => {
+      const resolve = waiting[turns.given];
+      waiting[turns.given++] = undefined;
+      resolve?.();
+    };
+    Promise.resolve().then(wakeNext);
+    return share(crowd, count, async () => {
+      await new Promise((resolve) => {
+        waiting[turns.taken++] = resolve;
+      });
+      Promise.resolve().then(wakeNext);
+    });
+  },
   async "messages of mixed types"({ Chan }, crowd, count) {
     const ch = new Chan();
     share(crowd, count, (id, round) => ch.send(MIXED[(id + round) % MIXED.length]));
@@ -175,6 +191,7 @@ export default [
     runs: 1,
     contenders: {
       10: using((gopark, count) => body(gopark, 10, count)),
+      1000: using((gopark, count) => body(gopark, 1000, count)),
       100000: using((gopark, count) => body(gopark, 100_000, count)),
       "10, AsyncLocalStorage": using((gopark, count) =>
         storage.run({}, () => body(gopark, 10, count)),

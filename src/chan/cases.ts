@@ -2,11 +2,12 @@ import { badType, describe, isThenable } from "../runtime/arguments.js";
 import { findSource } from "../runtime/cancellation.js";
 import { cannotBeCloned } from "../runtime/errors.js";
 import type { CancelSource, Wait } from "../runtime/wait.js";
-import { Channel, CLOSED, NIL } from "./channel.js";
+import { type Case, type Channel, NIL, selected } from "./channel.js";
 import { state } from "./receiver.js";
+import { isRemote } from "./remote.js";
 import type { SendCase } from "./types.js";
 
-export class Offer<T> implements SendCase {
+export class Offer<T> implements SendCase, Case {
   readonly kind = "send";
   readonly cannotBeCloned = cannotBeCloned;
 
@@ -14,31 +15,61 @@ export class Offer<T> implements SendCase {
     readonly channel: Channel<T>,
     readonly value: T,
   ) {}
+
+  ready(): boolean {
+    const { closed, receivers, buffer, capacity } = this.channel;
+    return closed || receivers.head !== undefined || buffer.length < capacity;
+  }
+
+  run(key: unknown): unknown {
+    return selected(undefined, this.channel.offer(this.value), key);
+  }
+
+  enqueue(wait: Wait, key: unknown): void {
+    wait.join(this.channel.senders, this.value, key);
+  }
 }
 
-/** A case of `select`: a receive, a send, the end of a context, or one that is never ready. */
-export type Case = Channel<unknown> | Offer<unknown> | CancelSource | undefined;
+class EndCase implements Case {
+  constructor(private readonly source: CancelSource) {}
 
-export function selected(value: unknown, ok: boolean, key: unknown): unknown {
-  return { case: key, value, ok };
+  ready(): boolean {
+    return this.source.ended();
+  }
+
+  run(key: unknown): unknown {
+    return selected(this.source.reason(), false, key);
+  }
+
+  enqueue(wait: Wait, key: unknown): void {
+    wait.join(this.source.waiters, undefined, key);
+  }
 }
+
+/** A case that only its own thread can judge. */
+export const REMOTE: unique symbol = Symbol();
 
 /**
  * Reads one of the user's cases and brings it up to date. That may expire a context and so run the
  * user's abort listeners, which is why it is done for all cases before any is judged.
+ *
+ * @returns `undefined` for a case that is never ready.
  */
-export function prepareCase(given: unknown, key: unknown): Case {
+export function prepareCase(given: unknown, key: unknown): Case | undefined | typeof REMOTE {
   if (given === undefined || given === null || given === false) return undefined;
   const channel = (given as { [state]?: Channel<unknown> })[state];
-  if (channel !== undefined) {
-    channel.feed?.refresh();
-    return channel === NIL ? undefined : channel;
-  }
+  if (channel === undefined) return prepareOtherCase(given, key);
+  channel.feed?.refresh();
+  return channel === NIL ? undefined : channel;
+}
+
+function prepareOtherCase(given: unknown, key: unknown): Case | undefined | typeof REMOTE {
+  if (isRemote(given)) return REMOTE;
   if (given instanceof Offer) return given.channel === NIL ? undefined : given;
   const source = findSource(given);
   if (source === undefined) throw badCase(given, `case ${describe(key)}`);
   source.poll();
-  return source;
+  return new EndCase(source);
 }
 
 function badCase(given: unknown, name: string): TypeError {
@@ -48,26 +79,4 @@ function badCase(given: unknown, name: string): TypeError {
     `${name} must not be a promise, which would go on and lose a value when another case wins: ` +
       "pass ch for ch.recv(), ch.sendCase(value) for ch.send(value), or Chan.from(promise)",
   );
-}
-
-export function isReady(candidate: Case): boolean {
-  if (candidate instanceof Channel) return candidate.closed || candidate.hasValue();
-  if (candidate instanceof Offer) return candidate.channel.canOffer();
-  return candidate?.ended() === true;
-}
-
-/** Carries out a case that is ready. */
-export function runCase(ready: Case, key: unknown): unknown {
-  if (ready instanceof Channel) {
-    const taken = ready.take();
-    return taken === CLOSED ? selected(undefined, false, key) : selected(taken, true, key);
-  }
-  if (ready instanceof Offer) return selected(undefined, ready.channel.offer(ready.value), key);
-  return selected(ready?.reason(), false, key);
-}
-
-export function joinCase(wait: Wait, blocked: Case, key: unknown): void {
-  if (blocked instanceof Channel) wait.join(blocked.receivers, undefined, key);
-  else if (blocked instanceof Offer) wait.join(blocked.channel.senders, blocked.value, key);
-  else if (blocked !== undefined) wait.join(blocked.waiters, undefined, key);
 }

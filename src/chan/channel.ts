@@ -8,7 +8,7 @@
 import { isThenable } from "../runtime/arguments.js";
 import { Panic } from "../runtime/errors.js";
 import { RingBuffer } from "../runtime/ring-buffer.js";
-import { failAll, wake, wakeAll } from "../runtime/wait.js";
+import { failAll, type Wait, wake, wakeAll } from "../runtime/wait.js";
 import { type QueueObserver, WaitQueue } from "../runtime/wait-queue.js";
 
 /** What {@link Channel.take} gives when no value moved. */
@@ -36,7 +36,20 @@ export function failureOf(thrown: unknown): unknown {
   return thrown === undefined ? new Error("failed with undefined") : thrown;
 }
 
-export class Channel<T> {
+/** One of the operations that a `select` chooses among. `key` is its name or index. */
+export interface Case {
+  ready(): boolean;
+  /** Carries it out, once it is ready, and gives the result of the `select`. */
+  run(key: unknown): unknown;
+  enqueue(wait: Wait, key: unknown): void;
+}
+
+export function selected(value: unknown, ok: boolean, key: unknown): unknown {
+  return { case: key, value, ok };
+}
+
+/** It is its own receive case, which spares `select` an object for each. */
+export class Channel<T> implements Case {
   readonly buffer: RingBuffer<T>;
   readonly receivers: WaitQueue;
   readonly senders = new WaitQueue<T>();
@@ -50,11 +63,6 @@ export class Channel<T> {
   ) {
     this.buffer = capacity === 0 ? NO_BUFFER : new RingBuffer();
     this.receivers = new WaitQueue(feed);
-  }
-
-  /** Whether {@link offer} would do anything but return false. */
-  canOffer(): boolean {
-    return this.closed || this.receivers.head !== undefined || this.buffer.length < this.capacity;
   }
 
   /** Sends `value` unless that would block. */
@@ -87,6 +95,33 @@ export class Channel<T> {
     if (!this.closed) return BLOCKED;
     if (this.error !== undefined) throw this.error;
     return CLOSED;
+  }
+
+  /** Takes up to `max` values in all, of which `first` has been taken already. */
+  takeMore(first: T, max: number): T[] {
+    const { buffer } = this;
+    const values = new Array<T>(Math.min(max, 1 + buffer.length + this.senders.length));
+    values[0] = first;
+    // Waking a sender may withdraw others, which belong to the same `select`.
+    let count = 1;
+    while (count < values.length && this.senders.head !== undefined)
+      values[count++] = this.take() as T;
+    while (count < values.length && buffer.length > 0) values[count++] = buffer.shift();
+    if (count < values.length) values.length = count;
+    return values;
+  }
+
+  ready(): boolean {
+    return this.hasValue() || this.closed;
+  }
+
+  run(key: unknown): unknown {
+    const taken = this.take();
+    return taken === CLOSED ? selected(undefined, false, key) : selected(taken, true, key);
+  }
+
+  enqueue(wait: Wait, key: unknown): void {
+    wait.join(this.receivers, undefined, key);
   }
 
   close(error?: unknown): void {

@@ -56,12 +56,7 @@ export class Receiver<T> implements RecvChan<T> {
       return refuse(error);
     }
     const channel = this[state];
-    return receive(channel, ctx, (first, ok) => {
-      if (!ok) return [];
-      const values = [first];
-      while (values.length < max && channel.hasValue()) values.push(channel.take());
-      return values;
-    });
+    return receive(channel, ctx, (first, ok) => (ok ? channel.takeMore(first as T, max) : []));
   }
 
   values(ctx?: Ctx): AsyncIterableIterator<T> {

@@ -3,9 +3,10 @@ import { liveSource } from "../runtime/cancellation.js";
 import { timeoutQueue } from "../runtime/timeout.js";
 import { proceedWith, refuse, Wait } from "../runtime/wait.js";
 import { waitKind } from "../runtime/wait-queue.js";
-import { type Case, isReady, joinCase, prepareCase, runCase, selected } from "./cases.js";
+import { prepareCase, REMOTE } from "./cases.js";
+import { type Case, selected } from "./channel.js";
 import { state } from "./receiver.js";
-import { isRemote, remoteSelect } from "./remote.js";
+import { type Remote, remoteSelect } from "./remote.js";
 import type { SelectCases, SelectOptions, SelectResult } from "./select-types.js";
 
 type Options = SelectOptions<boolean | undefined, number | undefined>;
@@ -75,28 +76,29 @@ function choose(
   options: Options,
 ): Promise<unknown> {
   const count = given.length;
-  const cases = new Array<Case>(count);
+  const cases = new Array<Case | undefined>(count);
   for (let i = 0; i < count; i++) {
-    const candidate = given[i];
-    if (isRemote(candidate)) return candidate[remoteSelect](given, names, options);
-    cases[i] = prepareCase(candidate, names === undefined ? i : names[i]);
+    const prepared = prepareCase(given[i], names?.[i] ?? i);
+    if (prepared === REMOTE) return (given[i] as Remote)[remoteSelect](given, names, options);
+    cases[i] = prepared;
   }
   const source = liveSource(options.ctx);
 
-  let chosen = -1;
-  for (let i = 0, ready = 0; i < count; i++) {
-    // Reservoir sampling: the nth ready case replaces the choice with chance 1/n.
-    if (isReady(cases[i]) && (++ready === 1 || Math.random() * ready < 1)) chosen = i;
+  let ready = 0;
+  for (let i = 0; i < count; i++) if (cases[i]?.ready()) ready++;
+  if (ready > 0) {
+    let skip = ready === 1 ? 0 : Math.floor(Math.random() * ready);
+    let chosen = 0;
+    while (!cases[chosen]?.ready() || skip-- > 0) chosen++;
+    return proceedWith(cases[chosen]?.run(names?.[chosen] ?? chosen));
   }
-  if (chosen >= 0)
-    return proceedWith(runCase(cases[chosen], names === undefined ? chosen : names[chosen]));
 
   const { timeout = Infinity } = options;
   if (options.default) return proceedWith(selected(undefined, false, "default"));
   if (timeout <= 0) return proceedWith(selected(undefined, false, "timeout"));
 
   const wait = new Wait(selected);
-  for (let i = 0; i < count; i++) joinCase(wait, cases[i], names === undefined ? i : names[i]);
+  for (let i = 0; i < count; i++) cases[i]?.enqueue(wait, names?.[i] ?? i);
   if (timeout !== Infinity) wait.join(timeoutQueue(timeout), undefined, "timeout");
   return wait.park(SELECTING, source);
 }

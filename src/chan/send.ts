@@ -41,7 +41,7 @@ function offerRun<T>(channel: Channel<T>, values: readonly T[], from: number): n
   return index;
 }
 
-export async function sendAll<T>(
+export function sendAll<T>(
   channel: Channel<T>,
   values: Iterable<T>,
   ctx: Ctx | undefined,
@@ -50,20 +50,37 @@ export async function sendAll<T>(
     if (typeof values?.[Symbol.iterator] !== "function")
       throw badType("values", "an iterable", values);
     liveSource(ctx);
-    if (Array.isArray(values)) {
-      let index = offerRun(channel, values, 0);
-      while (index < values.length) {
-        await send(channel, values[index++], ctx);
-        if (index < values.length) liveSource(ctx);
-        index = offerRun(channel, values, index);
-      }
-    } else {
-      for (const value of values) {
-        checkValue(value);
-        const source = liveSource(ctx);
-        if (!channel.offer(value)) await parkSender(channel, value, source);
-        else if (shouldYield()) await gosched();
-      }
+    if (!Array.isArray(values)) return sendEach(channel, values, ctx);
+    const sent = offerRun(channel, values, 0);
+    return sent === values.length ? proceed() : sendRest(channel, values, sent, ctx);
+  } catch (error) {
+    return refuse(error);
+  }
+}
+
+async function sendRest<T>(
+  channel: Channel<T>,
+  values: readonly T[],
+  from: number,
+  ctx: Ctx | undefined,
+): Promise<void> {
+  for (let index = from; index < values.length; index = offerRun(channel, values, index)) {
+    await send(channel, values[index++] as T, ctx);
+    if (index < values.length) liveSource(ctx);
+  }
+}
+
+async function sendEach<T>(
+  channel: Channel<T>,
+  values: Iterable<T>,
+  ctx: Ctx | undefined,
+): Promise<void> {
+  try {
+    for (const value of values) {
+      checkValue(value);
+      const source = liveSource(ctx);
+      if (!channel.offer(value)) await parkSender(channel, value, source);
+      else if (shouldYield()) await gosched();
     }
   } finally {
     await proceed();

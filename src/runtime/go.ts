@@ -1,8 +1,10 @@
 import { checkFunction, isThenable } from "./arguments.js";
 import { isCancellation } from "./errors.js";
-import { hook } from "./hook.js";
+import { type Hook, hook } from "./hook.js";
 import { schedule } from "./scheduler.js";
 import { refuse, Wait } from "./wait.js";
+
+type Body = (argument?: unknown) => unknown;
 
 const settled = /* @__PURE__ */ Promise.resolve();
 
@@ -55,39 +57,75 @@ export class Supervisor {
 
 const unsupervised = /* @__PURE__ */ new Supervisor(ignore);
 
+/** A goroutine that has not begun. Queues hold many, so it is one object and one bound function. */
+class Unstarted {
+  readonly result: Promise<unknown>;
+
+  constructor(
+    start: Wait,
+    private readonly supervisor: Supervisor,
+    private readonly body: Body,
+    private readonly argument: unknown,
+  ) {
+    const begin = this.begin.bind(this);
+    // `then` runs its callback in the async context of this call, whoever resumes `start`.
+    this.result = start.promise.then(begin, begin);
+  }
+
+  /** A start resolves to nothing, and never fails with nothing. */
+  private begin(failure: unknown): unknown {
+    if (failure === undefined)
+      return supervise(this.body, this.argument, this.result, this.supervisor);
+    excuseCancellation(this.result, failure);
+    throw failure;
+  }
+}
+
 /**
- * Prepares a goroutine that runs `body` once `start` is passed to {@link launch}. If `start` fails
- * instead, so does the result. `fn` is the user's function, which names the goroutine in dumps.
+ * Prepares a goroutine that runs `body`, with `argument` if there is one, once `start` is passed to
+ * {@link launch}. If `start` fails instead, so does the result. `fn` is the user's function, which
+ * names the goroutine in dumps.
  */
-export function spawn<R>(
+export function spawn<R, A = undefined>(
   start: Wait,
   fn: { name: string },
-  body: () => R,
+  body: (argument: A) => R,
   supervisor = unsupervised,
+  argument?: A,
 ): Promise<Awaited<R>> {
   const result =
     hook === undefined
-      ? prepare(start, supervisor, body)
-      : hook.spawn(start, fn, body, prepare.bind(undefined, start, supervisor));
+      ? new Unstarted(start, supervisor, body as Body, argument).result
+      : spawnHooked(hook, start, fn, body as Body, supervisor, argument);
   return result as Promise<Awaited<R>>;
 }
 
-function prepare(start: Wait, supervisor: Supervisor, body: () => unknown): Promise<unknown> {
-  // `then` runs its callback in the async context of this call, whoever resumes `start`.
-  const result: Promise<unknown> = start.promise.then(
-    () => supervise(body, result, supervisor),
-    (error) => {
-      excuseCancellation(result, error);
-      throw error;
-    },
-  );
-  return result;
+function spawnHooked(
+  attached: Hook,
+  start: Wait,
+  fn: { name: string },
+  body: Body,
+  supervisor: Supervisor,
+  argument: unknown,
+): Promise<unknown> {
+  const prepare = (run: Body): Promise<unknown> =>
+    new Unstarted(start, supervisor, run, undefined).result;
+  return attached.spawn(start, fn, () => call(body, argument), prepare);
 }
 
-function supervise(body: () => unknown, result: Promise<unknown>, supervisor: Supervisor): unknown {
+function call(body: Body, argument: unknown): unknown {
+  return argument === undefined ? body() : body(argument);
+}
+
+function supervise(
+  body: Body,
+  argument: unknown,
+  result: Promise<unknown>,
+  supervisor: Supervisor,
+): unknown {
   let value: unknown;
   try {
-    value = body();
+    value = call(body, argument);
     if (isThenable(value)) {
       const pending = Promise.resolve(value);
       pending.then(supervisor.returned, supervisor.threw.bind(result));
@@ -103,9 +141,9 @@ function supervise(body: () => unknown, result: Promise<unknown>, supervisor: Su
 }
 
 /** Runs `body` as a goroutine on the spot. The caller must have spent credit, so no hook is set. */
-export function runNow(body: () => unknown): unknown {
+export function runNow(body: () => unknown, supervisor = unsupervised): unknown {
   live++;
-  return supervise(body, settled, unsupervised);
+  return supervise(body, undefined, settled, supervisor);
 }
 
 /** Counts a prepared goroutine as live. The caller must then queue `start`. */
@@ -126,7 +164,8 @@ export function goSupervised<A extends unknown[], R>(
   supervisor: Supervisor,
 ): Promise<Awaited<R>> {
   const start = new Wait();
-  const result = spawn(start, fn, args.length === 0 ? fn : () => fn(...args), supervisor);
+  const body: () => R = args.length === 0 ? fn : () => fn(...args);
+  const result = spawn(start, fn, body, supervisor);
   launch(start);
   return result;
 }

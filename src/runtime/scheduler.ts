@@ -14,6 +14,8 @@ import { type Runnable, RunQueue } from "./run-queue.js";
 
 /** Scheduling points between clock readings. More would save little and overshoot the slice. */
 const MAX_BATCH = 32;
+/** Asking for more with this much left spares a short pipeline the trip through the run queue. */
+const LOW_CREDIT = 2;
 /** A batch that takes longer than this many milliseconds had goroutines that run long. */
 const LONG_BATCH = 1;
 /** After a long batch, the clock is read at every one of this many scheduling points. */
@@ -52,7 +54,7 @@ let preemptions = 0;
 /** True if the caller may settle its promise at once. */
 export function spendCredit(): boolean {
   if (credit === 0) return false;
-  credit--;
+  if (--credit === LOW_CREDIT) requestDispatch();
   return true;
 }
 

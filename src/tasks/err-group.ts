@@ -109,7 +109,7 @@ export class ErrGroup {
   #submit(fn: (ctx: Context) => unknown): Promise<void> {
     const start = new Wait<void>();
     this.#unstarted.push(fn);
-    this.#slots.submit(fn, this.#runOldest, undefined, start as Wait);
+    this.#slots.submit(fn, this.#runOldest, this.ctx, undefined, start as Wait);
     return start.promise;
   }
 

@@ -8,7 +8,7 @@ import { type CancelSource, refuse } from "../runtime/wait.js";
 import { waitKind } from "../runtime/wait-queue.js";
 import { drain } from "./drain.js";
 import { PoolClosedError, PoolFullError } from "./errors.js";
-import { type MapPool, PoolMap } from "./pool-map.js";
+import { PoolMap } from "./pool-map.js";
 import { Slots } from "./slots.js";
 
 const AWAITING_SLOT = waitKind("GoPool.run");
@@ -77,8 +77,7 @@ export class GoPool implements AsyncDisposable {
       const source = this.#admissible(ctx);
       const slots = this.#slots;
       if (slots.running >= slots.size && slots.waiting >= this.#maxWaiting) return undefined;
-      const context = asContext(ctx);
-      return slots.submit(fn, () => fn(context), source);
+      return slots.submit(fn, fn, asContext(ctx), source);
     } catch (error) {
       return refuseTask(error);
     }
@@ -102,11 +101,14 @@ export class GoPool implements AsyncDisposable {
     const { ctx, ordered = true } = options;
     if (ctx !== undefined) sourceOf(ctx);
     checkBoolean("ordered", ordered);
-    const pool: MapPool = {
-      size: () => this.size,
-      submit: (name, body, taskCtx) => this.#slots.submit(name, body, this.#admissible(taskCtx)),
-    };
-    return new PoolMap(pool, source, fn, ordered, ctx);
+    return new PoolMap(
+      this.#slots,
+      (taskCtx) => this.#admissible(taskCtx),
+      source,
+      fn,
+      ordered,
+      ctx,
+    );
   }
 
   /** Changes the size. Tasks that are running keep their slots. */

@@ -7,17 +7,12 @@ import { type Cancel, withCancel } from "../context/derive.js";
 import { isThenable } from "../runtime/arguments.js";
 import { type Ctx, liveSource, sourceOf, watch } from "../runtime/cancellation.js";
 import { launch, spawn } from "../runtime/go.js";
-import { proceed, Wait, wake, wakeAll } from "../runtime/wait.js";
+import { spendCredit } from "../runtime/scheduler.js";
+import { type CancelSource, proceed, Wait, wake, wakeAll } from "../runtime/wait.js";
 import { WaitQueue, waitKind } from "../runtime/wait-queue.js";
+import type { Slots } from "./slots.js";
 
 const AWAITING_ROOM = waitKind("GoPool.map");
-
-/** What a mapping needs of its pool. */
-export interface MapPool {
-  size(): number;
-  /** Like `run`, but never refused for want of room, since a mapping bounds itself. May throw. */
-  submit(fn: { name: string }, body: () => unknown, ctx: Context): Promise<unknown>;
-}
 
 /**
  * One run of `GoPool.map`. A feeder goroutine pulls items while there is room and submits them.
@@ -45,7 +40,9 @@ export class PoolMap<T, R> implements AsyncIterableIterator<R> {
   private failure: unknown = undefined;
 
   constructor(
-    private readonly pool: MapPool,
+    private readonly slots: Slots,
+    /** Throws if the pool takes no more tasks. */
+    private readonly admit: (ctx: Context) => CancelSource | undefined,
     source: Source<T>,
     private readonly fn: (item: T, ctx: Context) => unknown,
     private readonly ordered: boolean,
@@ -75,9 +72,14 @@ export class PoolMap<T, R> implements AsyncIterableIterator<R> {
   private readonly deliver = (value: unknown, ok: boolean): unknown => {
     this.delivered++;
     if (!ok) this.cancel?.();
-    else if (this.room.head !== undefined) wake(this.room.head);
+    else if (this.room.head !== undefined && this.worthRefilling()) wake(this.room.head);
     return { value, done: !ok };
   };
+
+  /** While the consumer has results to get on with, the feeder waits for room for a whole round. */
+  private worthRefilling(): boolean {
+    return this.results.buffer.length === 0 || this.pulled - this.delivered <= this.slots.size;
+  }
 
   private begin(): void {
     [this.ctx, this.cancel] = withCancel(asContext(this.outer));
@@ -89,7 +91,7 @@ export class PoolMap<T, R> implements AsyncIterableIterator<R> {
       liveSource(this.outer);
       if (!this.stopped) watch(sourceOf(this.ctx), () => this.stopWithOuter());
       while (this.feeding) {
-        if (this.pulled - this.delivered >= 2 * this.pool.size()) {
+        if (this.pulled - this.delivered >= 2 * this.slots.size) {
           await new Wait().join(this.room, undefined).park(AWAITING_ROOM, undefined);
           continue;
         }
@@ -97,7 +99,7 @@ export class PoolMap<T, R> implements AsyncIterableIterator<R> {
         const step = isThenable(next) ? await next : next;
         if (step.done) this.stopFeeding();
         else if (this.feeding) this.submit(step.value);
-        await proceed();
+        if (!spendCredit()) await proceed();
       }
     } catch (error) {
       this.fail(error);
@@ -107,8 +109,12 @@ export class PoolMap<T, R> implements AsyncIterableIterator<R> {
   private submit(item: T): void {
     const { fn, ctx } = this;
     const index = this.pulled++;
+    const source = this.admit(ctx);
     // The run may stop between a task's getting its slot and its start.
-    const task = this.pool.submit(fn, () => (this.stopped ? undefined : fn(item, ctx)), ctx);
+    const body = (): unknown => (this.stopped ? undefined : fn(item, ctx));
+    const task = this.slots.claim()
+      ? Promise.resolve(this.slots.runClaimed(body))
+      : this.slots.submit(fn, body, ctx, source);
     this.busy++;
     task.then(
       (result) => {

@@ -78,7 +78,7 @@ async function keepTrying<R>(
   const [retrying, giveUp] = withCancel(context);
   let pause: Promise<unknown> = proceed();
 
-  async function attempt(_: AbortSignal, index: number): Promise<Awaited<R>> {
+  async function attempt(index: number): Promise<Awaited<R>> {
     await pause;
     liveSource(retrying);
     try {
@@ -99,7 +99,14 @@ async function keepTrying<R>(
   }
 
   try {
-    return await retryWithBackoff(retrying.signal, attempt, { ...backoff, onError: beforePause });
+    // Most calls succeed at once, and making a signal costs many times more than all the rest.
+    const first = attempt(0);
+    return await first.catch(() =>
+      retryWithBackoff(retrying.signal, (_, index) => (index === 0 ? first : attempt(index)), {
+        ...backoff,
+        onError: beforePause,
+      }),
+    );
   } catch (error) {
     if (error instanceof Failure) throw error.error;
     liveSource(ctx);

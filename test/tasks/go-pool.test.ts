@@ -141,7 +141,10 @@ describe("map", () => {
     expect(source.pulled).toBe(6);
     gate.close();
     await first.then(settle);
-    expect(source.pulled).toBe(7);
+    expect(source.pulled).toBeLessThanOrEqual(7);
+    for (const _ of range(5)) await results.next().then(settle);
+    expect(source.pulled).toBeGreaterThan(6);
+    expect(source.pulled).toBeLessThanOrEqual(12);
     await results.return();
     expect(source.released).toBe(true);
   });

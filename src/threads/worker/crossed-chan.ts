@@ -1,6 +1,6 @@
 /** A worker's face of a channel that stays at home. It holds no state of the channel's. */
-import { prepareCase, selected } from "../../chan/cases.js";
-import { checkValue } from "../../chan/channel.js";
+import { prepareCase } from "../../chan/cases.js";
+import { checkValue, selected } from "../../chan/channel.js";
 import { type Remote, remoteSelect } from "../../chan/remote.js";
 import { select } from "../../chan/select.js";
 import type { Selected } from "../../chan/select-types.js";
