@@ -31,7 +31,8 @@ function isShortJson(value: unknown): boolean {
 
 function textOf(value: unknown): string | undefined {
   if (value === undefined) return "";
-  const exact = isShortJson(value) || isFlat(value, isShortJson);
+  // A `toJSON` that is not enumerable gets past `isFlat`, and would choose the text.
+  const exact = isShortJson(value) || (isFlat(value, isShortJson) && !("toJSON" in value));
   return exact ? JSON.stringify(value) : undefined;
 }
 

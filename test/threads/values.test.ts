@@ -30,6 +30,11 @@ test("small results, which take a short cut, arrive just as exactly", async () =
   expect(results).toStrictEqual(values);
 });
 
+test("a result's toJSON has no say in what arrives", async () => {
+  const disguise = () => Object.defineProperty({ n: 1 }, "toJSON", { value: () => "other" });
+  expect(await startPool({ procs: 1 }).run(disguise)).toStrictEqual({ n: 1 });
+});
+
 test("no result is lost when more calls end at once than the short cut holds", async () => {
   const pool = startPool({ procs: 1 });
   const [gate, ended] = [new Gate(), new AtomicInt()];
