@@ -19,6 +19,16 @@ describe("a thread that dies fails only the calls it had started", () => {
       /failed with Error: stray/,
     ],
     [
+      "throws what has no text",
+      () =>
+        new Promise(() => {
+          process.nextTick(() => {
+            throw { toString: 1 };
+          });
+        }),
+      /failed with an object/,
+    ],
+    [
       "runs out of memory",
       () => {
         for (const hoard = []; ; ) hoard.push(new Array(10_000).fill(0.5));

@@ -4,6 +4,7 @@ import {
   receiveMessageOnPort,
   type Worker,
 } from "node:worker_threads";
+import { describe } from "../../runtime/arguments.js";
 import { cannotCross } from "../clone.js";
 import { unpackError } from "../pack-error.js";
 import * as wire from "../protocol.js";
@@ -18,6 +19,11 @@ import { TERMINATE_AFTER, Watchdog, type Watched } from "./watchdog.js";
 
 /** Messages read at one go. Reading them directly costs half of what an event for each would. */
 const DRAIN_LIMIT = 1024;
+
+/** A worker can throw anything, and `String` throws on some objects. */
+function describeCrash(thrown: unknown): string {
+  return typeof thrown?.toString === "function" ? String(thrown) : describe(thrown);
+}
 
 /** What a thread tells the scheduler. */
 export interface ThreadEvents {
@@ -84,7 +90,7 @@ export class Thread implements Watched {
     this.worker.on("exit", (code) => {
       // Results that were posted before the end have not been delivered yet.
       this.read(Infinity);
-      const fate = crash ? `failed with ${String(crash.error)}` : `exited with code ${code}`;
+      const fate = crash ? `failed with ${describeCrash(crash.error)}` : `exited with code ${code}`;
       this.lose(fate, crash?.error);
       this.patience.clear();
       port1.close();
