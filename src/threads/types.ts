@@ -12,9 +12,12 @@ export type Given<P extends unknown[]> = {
   [I in keyof P]: Exclude<P[I], AbortSignal> | (Context extends P[I] ? Ctx : never);
 };
 
-/** What `Threads.go` takes for the task `F`: its arguments, and optionally a `ctx` after them. */
+/**
+ * What `Threads.go` takes for the task `F`: its arguments, and optionally a `ctx` after them, unless
+ * a rest parameter would collect it.
+ */
 export type TaskArguments<F> = F extends (...args: infer P) => unknown
-  ? Given<P> | [...Given<Required<P>>, ctx: Ctx]
+  ? Given<P> | (number extends P["length"] ? never : [...Given<Required<P>>, ctx: Ctx])
   : never;
 
 /** Passed on to each `Worker` of `node:worker_threads`, whose documentation describes them. */

@@ -33,6 +33,8 @@ test("a signal will do for a Context, and either may follow the arguments", () =
   threads.go("pad", "a", 2, ctx);
   // @ts-expect-error it would arrive as the width
   threads.go("pad", "a", ctx);
+  // @ts-expect-error it would arrive as one of the numbers
+  threads.go("sum", 1, 2, ctx);
   // @ts-expect-error it would arrive as a Context
   threads.go("wantsSignal", signal);
 });
