@@ -291,4 +291,29 @@ describe("preemption", () => {
     expect(pool.stats().preemptions).toBe(0);
     gate.open();
   });
+
+  test("nor for the time that it waited for a busy home to answer", async () => {
+    const pool = startPool({ procs: 1 });
+    const [ctx, cancel] = withCancel(background());
+    const [working, cleaning] = [new Gate(), new Gate()];
+    const askHome = (_, working, cleaning, chan) => {
+      for (working.store(1); working.load() === 1; );
+      try {
+        chan.close();
+      } finally {
+        while (cleaning.load() !== 2);
+      }
+    };
+    pool.run(askHome, working, cleaning, new Chan(), ctx);
+    await working.reached();
+    cancel();
+    // The watchdog's timer starts only once the event loop has turned.
+    await pause(5);
+    working.open();
+    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, PAST_TERMINATION);
+    await until(() => pool.stats().handoffs === 1);
+    cleaning.open();
+    await until(() => pool.stats().running === 0);
+    expect(pool.stats().preemptions).toBe(0);
+  });
 });

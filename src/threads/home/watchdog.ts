@@ -5,6 +5,8 @@ import { RealTimer } from "./real-timer.js";
 const HAND_OFF_AFTER = 100;
 /** And the further milliseconds after which it may be terminated. */
 export const TERMINATE_AFTER = 400;
+/** The most silence that one check adds. Beyond it home was busy, and may have held the thread up. */
+const LONGEST_GAP = 2 * HAND_OFF_AFTER;
 
 /** What a watchdog needs of its thread. */
 export interface Watched {
@@ -27,6 +29,7 @@ export class Watchdog {
   private pinged = false;
   private silentSince = 0;
   private lastCancellation = 0;
+  private lastCheck = 0;
   private readonly timer = new RealTimer(() => this.check());
 
   constructor(
@@ -37,7 +40,7 @@ export class Watchdog {
   /** A call that the thread had started was cancelled. */
   cancelled(): void {
     this.lastCancellation = realNow();
-    if (!this.timer.armed) this.silentSince = this.lastCancellation;
+    if (!this.timer.armed) this.silentSince = this.lastCheck = this.lastCancellation;
     this.probe();
     this.timer.arm(HAND_OFF_AFTER);
   }
@@ -68,6 +71,9 @@ export class Watchdog {
     if (!thread.runsCancelledCalls()) return;
     this.probe();
     const now = realNow();
+    const excused = Math.max(0, now - this.lastCheck - LONGEST_GAP);
+    this.silentSince = Math.min(now, this.silentSince + excused);
+    this.lastCheck = now;
     const silence = now - this.silentSince;
     this.timer.arm(HAND_OFF_AFTER - (silence % HAND_OFF_AFTER));
     if (silence < HAND_OFF_AFTER) return;
