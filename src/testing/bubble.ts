@@ -23,6 +23,8 @@ import { PATIENCE } from "./work.js";
 
 /** Steps that goroutines get to finish in once `fn` has ended; one that needs more never stops. */
 const WIND_DOWN_STEPS = 100_000;
+/** Added for each goroutine that is left then, since a crowd needs more. */
+const WIND_DOWN_STEPS_EACH = 100;
 /** After this many timers in a row have woken nobody, unreferenced ones are given up on. */
 const FRUITLESS_TIMERS = 1000;
 /** `shouldYield` is true at one call in this many: real time would spoil a replay. */
@@ -42,7 +44,7 @@ export class Bubble implements Director {
   private outcome: { value: unknown } | { error: unknown } | undefined = undefined;
   private timerQueued = false;
   private fruitlessTimers = 0;
-  private windDownSteps = 0;
+  private stepsLeft: number | undefined = undefined;
   private yieldCalls = 0;
   /** In real time; set while there is nothing to do but wait for real work. */
   private stuckSince: number | undefined = undefined;
@@ -121,7 +123,7 @@ export class Bubble implements Director {
     const timerDue = this.clock.untilNext <= 0;
     if (timerDue && this.seed !== undefined) this.queueTimer();
     if (this.runnable.length > 0 || timerDue) {
-      if (this.outcome !== undefined && ++this.windDownSteps > WIND_DOWN_STEPS) return "end";
+      if (this.outcome !== undefined && !this.spendWindDownStep()) return "end";
       if (this.runnable.length > 0) this.runnable.shift().resume();
       else this.fireTimer();
       return "go on";
@@ -130,6 +132,11 @@ export class Bubble implements Director {
       return "end";
     }
     return this.stepWhileAllBlocked();
+  }
+
+  private spendWindDownStep(): boolean {
+    this.stepsLeft ??= WIND_DOWN_STEPS + WIND_DOWN_STEPS_EACH * this.group.goroutines.size;
+    return this.stepsLeft-- > 0;
   }
 
   private stepWhileAllBlocked(): "go on" | "wait" | "end" {

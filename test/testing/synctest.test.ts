@@ -225,6 +225,19 @@ describe("leaks", () => {
     expect(finished).toBe(true);
   });
 
+  test("nor is a crowd that needs many steps between them to finish", async () => {
+    let finished = 0;
+    await synctest(() => {
+      for (let i = 0; i < 3000; i++) {
+        go(async () => {
+          for (let step = 0; step < 40; step++) await gosched();
+          finished++;
+        });
+      }
+    });
+    expect(finished).toBe(3000);
+  });
+
   test("one test's leak is not held against the next", async () => {
     await expect(synctest(() => void go(() => select({})))).rejects.toThrow(LeakError);
     expect(await synctest(() => "clean")).toBe("clean");
