@@ -1,5 +1,6 @@
 import { AsyncResource } from "node:async_hooks";
 import { syncBuiltinESMExports } from "node:module";
+import timers from "node:timers/promises";
 import { type Clock, type SetTimeout, withGlobal } from "@sinonjs/fake-timers";
 import type { Cleanup } from "./cleanup.js";
 
@@ -29,6 +30,10 @@ export class VirtualClock {
     clock.setTimeout = this.route(clock.setTimeout, setTimeout as SetTimeout);
     clock.setInterval = this.route(clock.setInterval, setInterval as SetTimeout);
     this.replaceSignalTimeout(cleanup);
+    // The library leaves this one real.
+    cleanup.replace(timers.scheduler, "wait", (ms, options) =>
+      timers.setTimeout(ms, undefined, options),
+    );
   }
 
   /** Milliseconds since the test began. */
@@ -61,7 +66,8 @@ export class VirtualClock {
       // A real timer keeps the async context of its caller, and a fake one would not.
       const scope = new AsyncResource("VirtualTimer");
       const ring = (): void => scope.runInAsyncScope(callback, handle, ...args);
-      const handle = virtual(ring, ms);
+      // As in Node, 0 means 1, or a loop that polls with it would hold the clock for good.
+      const handle = virtual(ring, Math.max(Number(ms) || 0, 1));
       this.handles.set(ring, handle as NodeJS.Timeout);
       return handle;
     };

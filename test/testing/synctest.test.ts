@@ -1,6 +1,6 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { Socket } from "node:net";
-import { setTimeout as delay } from "node:timers/promises";
+import { setTimeout as delay, scheduler } from "node:timers/promises";
 import {
   background,
   Chan,
@@ -56,12 +56,25 @@ describe("the virtual clock", () => {
       const interval = setInterval(() => beats++, 1000);
       expect(await new Promise((resolve) => setTimeout(resolve, 10_500, "rang"))).toBe("rang");
       clearInterval(interval);
-      await delay(DAY);
+      await delay(DAY - MINUTE);
+      await scheduler.wait(MINUTE);
       await expect(new Chan().recv(AbortSignal.timeout(500))).rejects.toMatchObject({
         name: "TimeoutError",
       });
       expect([beats, performance.now()]).toEqual([10, DAY + 11_000]);
     });
+  });
+
+  test.each([
+    ["setTimeout without a delay", () => new Promise((resolve) => setTimeout(resolve))],
+    ["a promised timeout of 0", () => delay(0)],
+  ])("moves on under a loop that polls with %s", async (_, pause) => {
+    const polls = await synctest(async () => {
+      let polls = 0;
+      for (; performance.now() < 10 && polls < 100; polls++) await pause();
+      return polls;
+    });
+    expect(polls).toBe(10);
   });
 
   test("keeps the async context of the caller, and of whoever sets a timer", async () => {
@@ -277,6 +290,7 @@ describe("globals", () => {
     Math.random,
     AbortSignal.timeout,
     delay,
+    scheduler.wait,
     Socket.prototype.connect,
     Object.hasOwn(Socket.prototype, "write"),
     hook,
