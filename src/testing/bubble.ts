@@ -31,6 +31,10 @@ const FRUITLESS_TIMERS = 1000;
 const YIELD_EVERY = 64;
 /** Real milliseconds of waiting that earn a warning: below the 5 s at which runners give up. */
 const WARN_AFTER = 3000;
+/** Jumps of the clock that earn a warning: a real second or two, and more than a day of seconds. */
+const WARN_AFTER_JUMPS = 200_000;
+/** The time limit of a test that sets none. */
+const YEAR = 365 * 24 * 60 * 60 * 1000;
 
 export class Bubble implements Director {
   /** Calls to `settled`. */
@@ -45,6 +49,7 @@ export class Bubble implements Director {
   private timerQueued = false;
   private fruitlessTimers = 0;
   private stepsLeft: number | undefined = undefined;
+  private jumps = 0;
   private yieldCalls = 0;
   /** In real time; set while there is nothing to do but wait for real work. */
   private stuckSince: number | undefined = undefined;
@@ -55,7 +60,7 @@ export class Bubble implements Director {
   constructor(
     private readonly recorder: Recorder,
     private readonly seed: number | undefined,
-    private readonly timeLimit: number,
+    private readonly timeLimit: number | undefined,
     cleanup: Cleanup,
   ) {
     const inside = (): boolean => recorder.current().group === this.group;
@@ -151,12 +156,7 @@ export class Bubble implements Director {
     }
     // As in Go, time stops when the main goroutine ends.
     if (this.outcome === undefined && this.timerWorthWaitingFor()) {
-      if (this.now() + this.clock.untilNext > this.timeLimit) {
-        const limit = formatDuration(this.timeLimit);
-        this.fail(new TimeLimitError(this.report(`virtual time would pass its limit of ${limit}`)));
-      } else {
-        this.fireTimer();
-      }
+      this.jump();
       return "go on";
     }
     if (work !== undefined && this.outcome === undefined) return this.waitFor(work.what, stuckFor);
@@ -171,6 +171,23 @@ export class Bubble implements Director {
     if (!this.clock.hasReferencedTimer()) return false;
     this.fruitlessTimers = 0;
     return true;
+  }
+
+  private jump(): void {
+    const { timeLimit = YEAR } = this;
+    if (this.now() + this.clock.untilNext > timeLimit) {
+      const limit = formatDuration(timeLimit);
+      this.fail(new TimeLimitError(this.report(`virtual time would pass its limit of ${limit}`)));
+      return;
+    }
+    // Only a warning, since any tick may be the one that ends the wait.
+    if (++this.jumps === WARN_AFTER_JUMPS && this.timeLimit === undefined) {
+      const headline =
+        `synctest is still firing timers after ${formatDuration(this.now())} of virtual time. ` +
+        "A ticker or an interval may be hiding a deadlock: stop it, or set timeLimit.";
+      process.emitWarning(this.report(headline));
+    }
+    this.fireTimer();
   }
 
   /** A timer that is due races with the goroutines that earlier ones of the same instant woke. */

@@ -15,7 +15,6 @@ import { waitKind } from "../runtime/wait-queue.js";
 import { Bubble } from "./bubble.js";
 import { Cleanup } from "./cleanup.js";
 
-const YEAR = 365 * 24 * 60 * 60 * 1000;
 const SETTLING = waitKind("settled");
 
 /** Options for {@link synctest}. */
@@ -59,7 +58,7 @@ export function checkRunnable(fn: unknown, { seed, timeLimit }: SynctestOptions)
 export async function synctest<R>(fn: () => R, options: SynctestOptions = {}): Promise<Awaited<R>> {
   checkOptions(options, ["seed", "timeLimit"]);
   checkRunnable(fn, options);
-  const { seed, timeLimit = YEAR } = options;
+  const { seed, timeLimit } = options;
   const cleanup = new Cleanup();
   running = true;
   try {

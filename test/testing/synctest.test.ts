@@ -182,6 +182,22 @@ describe("deadlocks", () => {
     await expect(synctest(fn)).rejects.toThrow(DeadlockError);
   });
 
+  test("one that an interval hides is shown in a warning", async () => {
+    const stuck = new Chan();
+    const warn = vi.spyOn(process, "emitWarning").mockImplementation(() => stuck.close());
+    try {
+      await synctest(async () => {
+        setInterval(() => {}, 1000);
+        await stuck.recv();
+      });
+      expect(warn.mock.calls).toEqual([
+        [expect.stringMatching(/hiding a deadlock.*\n\ngoroutine 1 \(main\) \[chan receive, 55h/)],
+      ]);
+    } finally {
+      warn.mockRestore();
+    }
+  });
+
   test("a long sleep beside an unreferenced interval is not", async () => {
     const slept = await synctest(async () => {
       setInterval(() => {}, 1).unref();
