@@ -73,7 +73,9 @@ export class Recorder implements Hook {
     body: () => unknown,
     prepare: (body: () => unknown) => Promise<unknown>,
   ): Promise<unknown> {
-    const { group, id } = this.current();
+    const { group, id, creator } = this.current();
+    // The new stack keeps the parent alive. Unread, the parent's would keep every ancestor.
+    creator?.stack.read();
     const goroutine = new Goroutine(group, ++group.lastId, nameOf(fn), { id, stack: new Stack() });
     this.calls.set(start, { goroutine, blocked: undefined });
     const result = context.run(goroutine, prepare, () => this.runGoroutine(goroutine, body));
@@ -170,6 +172,7 @@ export class Recorder implements Hook {
 
   private setPhase(goroutine: Goroutine, phase: Goroutine["phase"]): void {
     goroutine.phase = phase;
+    if (phase === "ended") goroutine.followers = undefined;
     goroutine.relist();
     for (const observer of this.observers) observer.ran(goroutine);
   }

@@ -63,12 +63,11 @@ function stateOf(goroutine: Goroutine, blocked: number): GoroutineInfo["state"] 
 /** For each goroutine that awaits others, the first of them that has not ended. */
 function awaitsIn(group: Group, now: number): Map<Goroutine, [WaitInfo]> {
   const awaits = new Map<Goroutine, [WaitInfo]>();
-  for (const { id, phase, followers } of group.goroutines) {
-    if (phase === "ended") continue;
+  for (const { id, followers } of group.goroutines) {
     for (const [follower, { since, stack }] of followers ?? []) {
-      if (awaits.has(follower) || !stack.isAwait()) continue;
+      if (awaits.has(follower) || !stack.read().isAwait) continue;
       const on = `await goroutine ${id}`;
-      awaits.set(follower, [{ on, ms: now - since, stack: stack.frames(), heldBy: [] }]);
+      awaits.set(follower, [{ on, ms: now - since, stack: stack.read().frames, heldBy: [] }]);
     }
   }
   return awaits;
@@ -90,14 +89,14 @@ export function snapshot(recorder: Recorder, group: Group): GoroutineInfo[] {
         holds: mode,
         count,
         ended: holder.phase === "ended",
-        stack: stack.frames(),
+        stack: stack.read().frames,
       }));
     holders.set(lock, known);
     return known;
   }
 
   function waitInfo({ on, since, stack, lock }: Blockage): WaitInfo {
-    return { on, ms: now - since, stack: stack.frames(), heldBy: lock ? holdersOf(lock) : [] };
+    return { on, ms: now - since, stack: stack.read().frames, heldBy: lock ? holdersOf(lock) : [] };
   }
 
   const awaits = awaitsIn(group, now);
@@ -111,7 +110,7 @@ export function snapshot(recorder: Recorder, group: Group): GoroutineInfo[] {
       name,
       state,
       waits: state === "awaiting" ? (awaits.get(goroutine) ?? []) : waits,
-      createdBy: creator && { id: creator.id, stack: creator.stack.frames() },
+      createdBy: creator && { id: creator.id, stack: creator.stack.read().frames },
     };
   }).sort((a, b) => a.id - b.id);
 }

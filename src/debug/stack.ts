@@ -62,21 +62,28 @@ function describeOnce(site: NodeJS.CallSite): string {
   return described.get(key) as string;
 }
 
-/** The call stack at the place where it was made. */
-export class Stack {
-  private readonly error = captureError();
-  private usersFrames: string[] | undefined = undefined;
+/** For a stack made as a promise was chained: whether that was to wait, and not by `then`. */
+function isAwait(sites: NodeJS.CallSite[]): boolean {
+  const builtIns = sites.slice(0, sites.findIndex(isUsers)).filter((site) => !site.getFileName());
+  return /^(all|allSettled)$/.test(builtIns.at(-1)?.getFunctionName() ?? "all");
+}
 
+interface Reading {
   /** The user's frames, innermost first, each as `name (file:line:column)`. */
-  frames(): string[] {
-    this.usersFrames ??= withinGoroutine(callSitesOf(this.error)).filter(isUsers).map(describeOnce);
-    return this.usersFrames;
-  }
+  readonly frames: string[];
+  readonly isAwait: boolean;
+}
 
-  /** For a stack made as a promise was chained: whether that was to wait, and not by `then`. */
-  isAwait(): boolean {
-    const sites = callSitesOf(this.error);
-    const builtIns = sites.slice(0, sites.findIndex(isUsers)).filter((site) => !site.getFileName());
-    return /^(all|allSettled)$/.test(builtIns.at(-1)?.getFunctionName() ?? "all");
+/** The call stack at the place where it was made. Until read, it keeps each frame's closure alive. */
+export class Stack {
+  private content: Error | Reading = captureError();
+
+  read(): Reading {
+    if (!("frames" in this.content)) {
+      const sites = callSitesOf(this.content);
+      const frames = withinGoroutine(sites).filter(isUsers).map(describeOnce);
+      this.content = { frames, isAwait: isAwait(sites) };
+    }
+    return this.content;
   }
 }

@@ -84,7 +84,7 @@ export class Track {
       this.lastRun.dur = now - start;
       return;
     }
-    const at = blocked?.stack.frames()[0];
+    const at = blocked?.stack.read().frames[0];
     const event = this.emit({
       ph: "X",
       name: blocked ? `blocked: ${blocked.on}` : state,

@@ -239,3 +239,24 @@ test.each([
   [60_000, "1m0s"],
   [7_230_000, "2h0m30s"],
 ])("%d ms reads as %s", (ms, text) => expect(formatDuration(ms)).toBe(text));
+
+test("a goroutine that starts its successor is not kept alive by the recording", async () => {
+  const [reached, finish] = [new Chan(), new Chan()];
+  let first: WeakRef<object>;
+  function relay(baton, left) {
+    first ??= new WeakRef(baton);
+    if (left > 0) go(relay, {}, left - 1);
+    else reached.send(1).then(() => finish.recv());
+  }
+  enable();
+  try {
+    go(relay, {}, 10);
+    await reached.recv();
+    await settle();
+    gc();
+    expect(first.deref()).toBeUndefined();
+  } finally {
+    finish.close();
+    disable();
+  }
+});
