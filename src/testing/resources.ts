@@ -25,6 +25,12 @@ interface Kind {
 
 const untilCallback: Kind["state"] = (_, { callbacks }) => (callbacks > 0 ? "done" : "busy");
 
+/** Whether the stream that owns a native handle has closed it. */
+function isDisowned(handle: object): boolean {
+  const key = Object.getOwnPropertySymbols(handle).find((s) => s.description === "owner_symbol");
+  return key !== undefined && Reflect.get(handle, key)?._handle === null;
+}
+
 const KINDS: readonly Kind[] = [
   { types: /^(FSREQ|FILEHANDLECLOSEREQ)/, what: "a file operation", state: untilCallback },
   { types: /^(GET(ADDR|NAME)INFOREQ|QUERY)WRAP$/, what: "a DNS query", state: untilCallback },
@@ -37,8 +43,11 @@ const KINDS: readonly Kind[] = [
   {
     types: /^ZLIB$/,
     what: "compression",
-    // It also keeps its input while its reader pauses.
-    state: (zlib, { stirring }) => (zlib.buffer && stirring() ? "busy" : "idle"),
+    state(zlib, { stirring }) {
+      if (isDisowned(zlib)) return "done";
+      // It also keeps its input while its reader pauses.
+      return zlib.buffer && stirring() ? "busy" : "idle";
+    },
   },
   {
     types: /^Immediate$/,

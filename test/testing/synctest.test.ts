@@ -1,6 +1,7 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { Socket } from "node:net";
 import { setTimeout as delay, scheduler } from "node:timers/promises";
+import { createGzip } from "node:zlib";
 import {
   background,
   Chan,
@@ -124,6 +125,15 @@ describe("the virtual clock", () => {
     await expect(ticking).rejects.toThrow(/limit of 1m0s\n\ngoroutine 1 \(main\) \[chan receive/);
     await synctest(() => sleep(365 * DAY));
     await expect(synctest(() => sleep(365 * DAY + 1))).rejects.toThrow(TimeLimitError);
+  });
+});
+
+test("a closed zlib stream is forgotten, so that later jumps need not look at it", async () => {
+  await synctest(async () => {
+    const stream = new WeakRef(createGzip().destroy());
+    await sleep(1);
+    gc();
+    expect(stream.deref()).toBeUndefined();
   });
 });
 
