@@ -3,7 +3,7 @@ import { type Ctx, liveSource, sourceOf, watch } from "../runtime/cancellation.j
 import { Alarm, currentClock } from "../runtime/clock.js";
 import { proceed } from "../runtime/wait.js";
 import { checkChannel } from "./check-channel.js";
-import { interruptible } from "./pull.js";
+import type { Interruptible } from "./pull.js";
 import type { RecvChan } from "./types.js";
 
 /** Options for {@link batches}. */
@@ -19,7 +19,8 @@ export interface BatchOptions {
 /** What a receive rejects with when the batch is to go out as it is. */
 const CUT_SHORT = {};
 
-class Batches<T> implements AsyncIterableIterator<T[]> {
+class Batches<T> implements AsyncIterableIterator<T[]>, Interruptible {
+  readonly returnInterrupts = true;
   private readonly steps = this.generate();
   /** A signal is the one way to withdraw a receive that crossed channels offer too. */
   private receiving = new AbortController();
@@ -31,11 +32,6 @@ class Batches<T> implements AsyncIterableIterator<T[]> {
     private readonly linger: number,
     private readonly ctx: Ctx | undefined,
   ) {}
-
-  /** A getter, since a computed field would keep this class in every bundle. */
-  get [interruptible](): true {
-    return true;
-  }
 
   next(): Promise<IteratorResult<T[]>> {
     return this.steps.next().finally(proceed);

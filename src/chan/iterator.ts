@@ -2,12 +2,14 @@ import type { Ctx } from "../runtime/cancellation.js";
 import { proceedWith, type Shape, wakeAll } from "../runtime/wait.js";
 import { WaitQueue } from "../runtime/wait-queue.js";
 import type { Channel } from "./channel.js";
+import type { Interruptible } from "./pull.js";
 import { receive } from "./receive.js";
 
 const asStep: Shape = (value, ok) => ({ value, done: !ok });
 
 /** Not a generator: its `return` would queue behind a pending `next`, which would take a value. */
-export class ChanIterator<T> implements AsyncIterableIterator<T> {
+export class ChanIterator<T> implements AsyncIterableIterator<T>, Interruptible {
+  readonly returnInterrupts = true;
   private readonly exit = new WaitQueue();
   private left = false;
 
