@@ -44,6 +44,8 @@ const contexts = {
   "no ctx": () => [],
   "a ctx": ({ background, withCancel }) => withCancel(background()),
   "a deadline": ({ background, withTimeout }) => withTimeout(background(), 60_000),
+  // Within a second of its deadline, a context has the clock read at every call.
+  "a near deadline": ({ background, withTimeout }) => withTimeout(background(), 990),
   "an outside signal": () => [new AbortController().signal],
 };
 
@@ -57,7 +59,11 @@ const costOfCtx = Object.entries(calls).map(([name, call]) => ({
       cancel?.();
     }),
   ),
-  targets: ["a ctx", "a deadline"].map((of) => ({ of, peers: ["no ctx"], times: 1 / 1.3 })),
+  targets: ["a ctx", "a deadline", "a near deadline"].map((of) => ({
+    of,
+    peers: ["no ctx"],
+    times: 1 / 1.3,
+  })),
 }));
 
 export default [

@@ -1,4 +1,4 @@
-import { checkLimit, checkOptions } from "../runtime/arguments.js";
+import { checkLimit, checkOptions, isThenable } from "../runtime/arguments.js";
 import { type Ctx, sourceOf } from "../runtime/cancellation.js";
 import { Offer } from "./cases.js";
 import { Channel, checkValue, NIL } from "./channel.js";
@@ -42,7 +42,8 @@ export class Chan<T> extends Receiver<T> implements SendChan<T> {
   static from<T>(source: Source<T> | PromiseLike<T>, options: FromOptions = {}): RecvChan<T> {
     checkOptions(options, ["capacity", "ctx"]);
     const { capacity, ctx } = options;
-    const channel = new Chan<T>(capacity);
+    // With room for its one value, a promise that loses a `select` leaves no goroutine behind.
+    const channel = new Chan<T>(capacity ?? (isThenable(source) ? 1 : 0));
     // Checked before the source is touched, which locks a web stream.
     if (ctx !== undefined) sourceOf(ctx);
     pump("Chan.from", [new Puller(asSource(source))], channel[state], ctx);
@@ -68,6 +69,7 @@ export class Chan<T> extends Receiver<T> implements SendChan<T> {
   }
 
   close(error?: unknown): void {
-    this[state].close(error);
+    // Node's callbacks pass `null` for success.
+    this[state].close(error ?? undefined);
   }
 }

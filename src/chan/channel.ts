@@ -50,7 +50,7 @@ export function selected(value: unknown, ok: boolean, key: unknown): unknown {
 
 /** It is its own receive case, which spares `select` an object for each. */
 export class Channel<T> implements Case {
-  readonly buffer: RingBuffer<T>;
+  buffer: RingBuffer<T>;
   readonly receivers: WaitQueue;
   readonly senders = new WaitQueue<T>();
   closed = false;
@@ -109,6 +109,18 @@ export class Channel<T> implements Case {
     while (count < values.length && buffer.length > 0) values[count++] = buffer.shift();
     if (count < values.length) values.length = count;
     return values;
+  }
+
+  /** Empties the buffer, and changes the error that a closed channel gives. */
+  discard(error: unknown): void {
+    while (this.buffer.length > 0) this.buffer.shift();
+    this.error = error;
+  }
+
+  /** Buffers `value` whatever the capacity, for a producer that must neither block nor lose it. */
+  overfill(value: T): void {
+    if (this.buffer === NO_BUFFER) this.buffer = new RingBuffer();
+    this.buffer.push(value);
   }
 
   ready(): boolean {

@@ -5,7 +5,7 @@ import type { Source } from "./pull.js";
 
 /** Options for {@link Chan.from}. */
 export interface FromOptions {
-  /** How many values the channel buffers; 0 by default. */
+  /** How many values the channel buffers; 0 by default, and 1 for a promise. */
   capacity?: number | undefined;
   /** Stops the pulling, and closes the channel with its error. */
   ctx?: Ctx | undefined;

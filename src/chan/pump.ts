@@ -1,7 +1,6 @@
 import { isThenable } from "../runtime/arguments.js";
 import { type Ctx, sourceOf, watch } from "../runtime/cancellation.js";
 import { launch, spawn } from "../runtime/go.js";
-import { RingBuffer } from "../runtime/ring-buffer.js";
 import { Wait, wakeInTurn } from "../runtime/wait.js";
 import { type Channel, checkValue, failureOf } from "./channel.js";
 import type { Puller } from "./pull.js";
@@ -21,8 +20,6 @@ export function pump<T>(
   ctx: Ctx | undefined,
 ): void {
   const source = ctx === undefined ? undefined : sourceOf(ctx);
-  // Unbuffered channels share a buffer, which must stay empty.
-  const { buffer } = Object.assign(output, { buffer: new RingBuffer<T>() });
   let running = inputs.length;
   let failure: unknown;
 
@@ -30,7 +27,7 @@ export function pump<T>(
     if (failure !== undefined) return;
     failure = failureOf(error);
     for (let sender = output.senders.head; sender; sender = output.senders.head) {
-      buffer.push(sender.value);
+      output.overfill(sender.value);
       wakeInTurn(sender);
     }
     for (const input of inputs) input.interrupt();
@@ -49,7 +46,7 @@ export function pump<T>(
         if (step.done) break;
         checkValue(step.value);
         if (failure === undefined) await send(output, step.value, undefined);
-        else if (!output.offer(step.value)) buffer.push(step.value);
+        else if (!output.offer(step.value)) output.overfill(step.value);
       }
     } catch (error) {
       stop(error);

@@ -5,7 +5,6 @@ import { proceedWith, refuse, Wait } from "../runtime/wait.js";
 import { waitKind } from "../runtime/wait-queue.js";
 import { prepareCase, REMOTE } from "./cases.js";
 import { type Case, selected } from "./channel.js";
-import { state } from "./receiver.js";
 import { type Remote, remoteSelect } from "./remote.js";
 import type { SelectCases, SelectOptions, SelectResult } from "./select-types.js";
 
@@ -46,8 +45,10 @@ function checkSelectOptions(options: Options): void {
   if (options.default) throw new TypeError("options must not have both default and timeout");
 }
 
+/** Only gopark's own objects, such as a bare channel or context, have `cannotBeCloned`. */
 function checkCases(cases: object): object {
-  if (typeof cases !== "object" || cases === null || state in cases) throw badCases(cases);
+  if (typeof cases !== "object" || cases === null || "cannotBeCloned" in cases)
+    throw badCases(cases);
   return cases;
 }
 

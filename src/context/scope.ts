@@ -6,7 +6,7 @@
  */
 import { Channel } from "../chan/channel.js";
 import { Receiver, state } from "../chan/receiver.js";
-import { signalSources, watch } from "../runtime/cancellation.js";
+import { nodeEvents, signalSources, watch } from "../runtime/cancellation.js";
 import { Alarm, currentClock } from "../runtime/clock.js";
 import { type CancelSource, endWaits } from "../runtime/wait.js";
 import { type QueueObserver, WaitQueue } from "../runtime/wait-queue.js";
@@ -122,7 +122,7 @@ export class Scope implements CancelSource {
   }
 
   cancel(cause: unknown): void {
-    this.poll();
+    this.pollExactly();
     this.end(new Ending(false, cause));
   }
 
@@ -141,14 +141,14 @@ export class Scope implements CancelSource {
   }
 
   signal(): AbortSignal {
-    this.poll();
+    this.pollExactly();
     const known = this.controller?.signal ?? this.abortedSignal?.deref();
     if (known !== undefined) return known;
     this.controller = new AbortController();
     const { signal } = this.controller;
     signalSources.set(signal, this);
     // A context is meant to be shared, so Node's warning at the 11th listener would be false.
-    globalThis.process?.getBuiltinModule?.("events").setMaxListeners(Infinity, signal);
+    nodeEvents?.setMaxListeners(Infinity, signal);
     if (this.ending !== undefined) this.abortSignal();
     return signal;
   }

@@ -41,13 +41,6 @@ export function main<R>(
   }
 }
 
-function deadlock(): DeadlockError {
-  const error = new DeadlockError(deadlockReport());
-  // Its own frames would be those of an idle event loop, and read as the last goroutine's.
-  error.stack = String(error);
-  return error;
-}
-
 function run<R>(fn: (ctx: Context, graceCtx: Context) => R, grace: number): Promise<Awaited<R>> {
   const [graceCtx, endGrace] = withCancel(background());
   const [ctx, endIntake] = withCancel(graceCtx);
@@ -71,7 +64,7 @@ function run<R>(fn: (ctx: Context, graceCtx: Context) => R, grace: number): Prom
   for (const signal of SIGNALS) process.on(signal, shutDown);
   let stopWatching: () => void;
   const outcome = new Promise<Awaited<R>>((resolve, reject) => {
-    stopWatching = onIdleLoop(() => reject(deadlock()));
+    stopWatching = onIdleLoop(() => reject(new DeadlockError(deadlockReport())));
     go(fn, ctx, graceCtx).then(resolve, (error) => {
       // Any other cancellation, such as a missed deadline, means that the program has failed.
       if (signalled) excuseCancellation(result, error);

@@ -1,4 +1,5 @@
 import { badType } from "./arguments.js";
+import { abortReasons, CanceledError } from "./errors.js";
 import { type CancelSource, endWaits, WATCHES, Wait } from "./wait.js";
 import { type QueueObserver, WaitQueue } from "./wait-queue.js";
 
@@ -16,10 +17,14 @@ export type Ctx = Cancellable | AbortSignal;
 /** Where a context keeps its {@link CancelSource}. */
 export const cancelSource: unique symbol = Symbol();
 
+/** Looked up, not imported, so that the main entry also loads in a browser. */
+export const nodeEvents = /* @__PURE__ */ globalThis.process?.getBuiltinModule?.("events");
+
 /** Listens to an outside signal once for all of its waiters, and only while there are any. */
 class SignalSource implements CancelSource, QueueObserver {
   readonly waiters: WaitQueue = new WaitQueue(this);
   private listening = false;
+  private error: unknown = undefined;
   private readonly onAbort = (): void => {
     endWaits([this]);
     this.withdrawn();
@@ -34,12 +39,18 @@ class SignalSource implements CancelSource, QueueObserver {
   }
 
   reason(): unknown {
-    return this.signal.reason;
+    // Polyfills give no reason.
+    this.error ??= this.signal.reason ?? new CanceledError();
+    if (Object(this.error) === this.error) abortReasons.add(this.error as object);
+    return this.error;
   }
 
   joined(): void {
-    if (!this.listening) this.signal.addEventListener("abort", this.onAbort);
+    if (this.listening) return;
     this.listening = true;
+    // Node's way cannot be cut off by an earlier listener's `stopImmediatePropagation`.
+    if (nodeEvents) nodeEvents.addAbortListener(this.signal, this.onAbort);
+    else this.signal.addEventListener("abort", this.onAbort);
   }
 
   withdrawn(): void {

@@ -76,7 +76,8 @@ class Unstarted {
   private begin(failure: unknown): unknown {
     if (failure === undefined)
       return supervise(this.body, this.argument, this.result, this.supervisor);
-    excuseCancellation(this.result, failure);
+    // Only a cancellation withdraws a start, whatever reason it gives.
+    this.result.catch(ignore);
     throw failure;
   }
 }
@@ -141,9 +142,9 @@ function supervise(
 }
 
 /** Runs `body` as a goroutine on the spot. The caller must have spent credit, so no hook is set. */
-export function runNow(body: () => unknown, supervisor = unsupervised): unknown {
+export function runNow(body: () => unknown): unknown {
   live++;
-  return supervise(body, undefined, settled, supervisor);
+  return supervise(body, undefined, settled, unsupervised);
 }
 
 /** Counts a prepared goroutine as live. The caller must then queue `start`. */
@@ -174,8 +175,8 @@ export function goSupervised<A extends unknown[], R>(
  * Starts `fn(...args)` as a goroutine: later, and in no promised order.
  *
  * A failure that nobody handles is one unhandled rejection, as a panic ends a Go program. Ending on
- * a context's error, an `AbortError`, or an error caused by one is normal: the promise still
- * rejects, but is never reported as unhandled.
+ * a context's error, an `AbortError`, the error of a signal that it waited under, or an error caused
+ * by one of those is normal: the promise still rejects, but is never reported as unhandled.
  */
 export function go<A extends unknown[], R>(fn: (...args: A) => R, ...args: A): Promise<Awaited<R>> {
   try {

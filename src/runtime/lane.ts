@@ -18,13 +18,8 @@ export class Lane implements Runnable {
 
   /** For a goroutine that takes the place of one that has just ended, and so may use its credit. */
   launchNext(start: Wait): void {
-    if (this.spendCredit()) enlist(start).resume();
+    if (this.starts.length === 0 && spendCredit()) enlist(start).resume();
     else this.launch(start);
-  }
-
-  /** True if a goroutine may start at once: there is credit, and it would overtake nobody. */
-  spendCredit(): boolean {
-    return this.starts.length === 0 && spendCredit();
   }
 
   resume(): void {

@@ -3,8 +3,8 @@
  *
  * - A scheduling point spends one unit of credit and goes on at once (`runnext`), or else joins
  *   the run queue.
- * - Only `dispatch` grants credit. It is a microtask, so those who spent the last grant have run
- *   by the time it reads the clock.
+ * - Only `dispatch` grants credit. It is a microtask, so it reads the clock after those who
+ *   spent the last grant have had their turn.
  * - A slice opens at the first scheduling point, and closes when the event loop next gets a turn.
  */
 import { checkOptions, checkPositive } from "./arguments.js";
@@ -25,13 +25,19 @@ const PROBATION = 256;
  * goroutine's work may come several microtasks after it is resumed.
  */
 const TRUST_SHIFT = 2;
-/** The most that the first batch takes from a new backlog: enough for a short pipeline. */
-const FIRST_SERVED = 4;
+/** The most that the first batch takes from a new backlog. */
+const FIRST_SERVED = 2;
+/**
+ * Sinon's clock, which vitest and jest use, takes a turn of the event loop to mean that all is idle.
+ * With the usual slice one slow moment would let it jump past a goroutine, and make a test flaky.
+ */
+const FAKED_SLICE = 250;
 
 const settled = /* @__PURE__ */ Promise.resolve();
 const queue = /* @__PURE__ */ new RunQueue();
 
 let timeSlice = 10;
+let sliceLength = timeSlice;
 let credit = 0;
 /** Credit granted plus goroutines resumed in this batch. */
 let batchSize = 0;
@@ -88,7 +94,7 @@ export function shouldYield(): boolean {
 }
 
 function sliceSpent(): boolean {
-  if (sliceOpen) return realNow() - times.sliceStart >= timeSlice;
+  if (sliceOpen) return realNow() - times.sliceStart >= sliceLength;
   openSlice();
   return false;
 }
@@ -111,7 +117,7 @@ function dispatch(): void {
   endBatch();
   if (now - times.batchStart > LONG_BATCH) quickStreak = -PROBATION;
   times.batchStart = now;
-  if (sliceUsed && now - times.sliceStart >= timeSlice) {
+  if (sliceUsed && now - times.sliceStart >= sliceLength) {
     preempted = true;
     preemptions++;
     hook?.preempt();
@@ -147,6 +153,7 @@ function endBatch(): void {
 
 function openSlice(): void {
   sliceOpen = true;
+  sliceLength = "clock" in setTimeout ? Math.max(timeSlice, FAKED_SLICE) : timeSlice;
   times.sliceStart = times.batchStart = realNow();
   afterTurn(closeSlice);
 }
@@ -177,7 +184,7 @@ export function configure(options: SchedulerOptions): void {
   checkOptions(options, ["timeSlice"]);
   const { timeSlice: next = timeSlice } = options;
   checkPositive("timeSlice", next);
-  timeSlice = next;
+  timeSlice = sliceLength = next;
 }
 
 export function attachHook(next: Hook | undefined): void {

@@ -12,7 +12,7 @@ import { excuseCancellation, ignore, refuseTask, runNow, spawn } from "../runtim
 import { hook } from "../runtime/hook.js";
 import { Lane } from "../runtime/lane.js";
 import { spendCredit } from "../runtime/scheduler.js";
-import { type CancelSource, proceed, Wait } from "../runtime/wait.js";
+import { type CancelSource, gosched, proceed, Wait } from "../runtime/wait.js";
 import { waitKind } from "../runtime/wait-queue.js";
 
 const AWAITING_SLOT = waitKind("limit");
@@ -39,6 +39,8 @@ interface Clearing {
 interface Call {
   readonly fn: () => unknown;
   readonly body: () => unknown;
+  /** It did not get a slot at once. */
+  queued: boolean;
   /** Set until the call starts. */
   clearing: Clearing | undefined;
   /** Shows a queued call to the hook. Without one a count will do, at half the memory. */
@@ -73,14 +75,18 @@ class Limiter {
       return refuseTask(error);
     }
     const body = args.length === 0 ? fn : () => fn(...args);
-    const call: Call = { fn, body, clearing: this.clearing, shown: undefined };
+    const call: Call = { fn, body, queued: false, clearing: this.clearing, shown: undefined };
     const result: Promise<unknown> = this.slots(this.begin, call).catch((error) => {
       hide(call);
-      // `p-limit` rejects a cleared call with an error of its own.
-      return rethrowExcused(result, call.clearing ? call.clearing.reason : error);
+      if (call.clearing === undefined) return rethrowExcused(result, error);
+      // `p-limit` rejects cleared calls all at once, and with an error of its own.
+      result.catch(ignore);
+      const { reason } = call.clearing;
+      return gosched().then(() => rethrowExcused(result, reason));
     });
     this.queueChanged();
-    if (hook !== undefined && this.counted > 0) {
+    call.queued = this.counted > 0;
+    if (hook !== undefined && call.queued) {
       call.shown = new Wait();
       hook.park(call.shown, AWAITING_SLOT, undefined);
     }
@@ -130,6 +136,12 @@ class Limiter {
   /** `p-limit` calls it in the caller's async context. */
   private readonly begin = (call: Call): unknown => {
     const { fn, body } = call;
+    // Under load a deadline passes long before its timer gets a turn.
+    if (call.queued) this.source?.poll();
+    if (call.queued && this.source?.ended()) {
+      call.clearing = { reason: this.source.reason() };
+      throw call.clearing.reason;
+    }
     call.clearing = undefined;
     hide(call);
     this.queueChanged();

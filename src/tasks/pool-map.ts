@@ -36,6 +36,7 @@ export class PoolMap<T, R> implements AsyncIterableIterator<R> {
   private emitted = 0;
   private delivered = 0;
   private stopped = false;
+  /** The consumer has returned, or has seen the end. */
   private left = false;
   private failure: unknown = undefined;
 
@@ -53,15 +54,17 @@ export class PoolMap<T, R> implements AsyncIterableIterator<R> {
   }
 
   next(): Promise<IteratorResult<R>> {
-    if (this.cancel === undefined && !this.left) this.begin();
+    if (this.cancel === undefined) this.begin();
+    const outer = this.left ? undefined : this.outer && sourceOf(this.outer);
+    outer?.poll();
+    if (outer?.ended()) this.abandon(this.failure ?? outer.reason());
     return receive(this.results, undefined, this.deliver);
   }
 
   return(): Promise<IteratorResult<R>> {
     this.left = true;
-    this.stop(undefined);
-    this.results.error = undefined;
-    while (this.results.buffer.length > 0) this.results.buffer.shift();
+    if (this.cancel === undefined) this.begin();
+    this.abandon(undefined);
     return this.next();
   }
 
@@ -71,6 +74,7 @@ export class PoolMap<T, R> implements AsyncIterableIterator<R> {
 
   private readonly deliver = (value: unknown, ok: boolean): unknown => {
     this.delivered++;
+    this.left ||= !ok;
     if (!ok) this.cancel?.();
     else if (this.room.head !== undefined && this.worthRefilling()) wake(this.room.head);
     return { value, done: !ok };
@@ -92,7 +96,10 @@ export class PoolMap<T, R> implements AsyncIterableIterator<R> {
       if (!this.stopped) watch(sourceOf(this.ctx), () => this.stopWithOuter());
       while (this.feeding) {
         if (this.pulled - this.delivered >= 2 * this.slots.size) {
-          await new Wait().join(this.room, undefined).park(AWAITING_ROOM, undefined);
+          await new Wait()
+            .join(this.room, undefined)
+            .join(this.slots.resized, undefined)
+            .park(AWAITING_ROOM, undefined);
           continue;
         }
         const next = this.items.next();
@@ -104,6 +111,8 @@ export class PoolMap<T, R> implements AsyncIterableIterator<R> {
     } catch (error) {
       this.fail(error);
     }
+    await this.items.release();
+    this.oneLessBusy();
   }
 
   private submit(item: T): void {
@@ -112,9 +121,7 @@ export class PoolMap<T, R> implements AsyncIterableIterator<R> {
     const source = this.admit(ctx);
     // The run may stop between a task's getting its slot and its start.
     const body = (): unknown => (this.stopped ? undefined : fn(item, ctx));
-    const task = this.slots.claim()
-      ? Promise.resolve(this.slots.runClaimed(body))
-      : this.slots.submit(fn, body, ctx, source);
+    const task = this.slots.submit(fn, body, ctx, source);
     this.busy++;
     task.then(
       (result) => {
@@ -140,6 +147,13 @@ export class PoolMap<T, R> implements AsyncIterableIterator<R> {
     }
   }
 
+  /** Drops the results that have not been delivered, and ends the run with `failure` instead. */
+  private abandon(failure: unknown): void {
+    this.stop(failure);
+    this.failure = failure;
+    this.results.discard(failure);
+  }
+
   private stopWithOuter(): void {
     this.stop(this.outer && sourceOf(this.outer).reason());
   }
@@ -157,13 +171,12 @@ export class PoolMap<T, R> implements AsyncIterableIterator<R> {
   }
 
   private stopFeeding(): void {
-    if (!this.feeding) return;
     this.feeding = false;
     wakeAll(this.room);
-    this.items.release().then(() => this.oneLessBusy());
+    this.items.interrupt();
   }
 
   private oneLessBusy(): void {
-    if (--this.busy === 0) this.results.close(this.left ? undefined : this.failure);
+    if (--this.busy === 0) this.results.close(this.failure);
   }
 }

@@ -67,6 +67,11 @@ export function retry<R>(
   }
 }
 
+async function unlessEnded(ctx: Context, result: unknown): Promise<void> {
+  const [waiting, stop] = withCancel(ctx);
+  await Promise.race([result, sleep(Infinity, waiting)]).finally(stop);
+}
+
 async function keepTrying<R>(
   fn: (ctx: Context, attempt: number) => R,
   ctx: Ctx | undefined,
@@ -92,7 +97,7 @@ async function keepTrying<R>(
     liveSource(retrying);
     // Unlike the bare timer beside it, a sleep never ends early, yields even at 0, and is counted.
     pause = Promise.all([
-      onError?.((failure as Failure).error, index, delayMs),
+      unlessEnded(retrying, onError?.((failure as Failure).error, index, delayMs)),
       sleep(delayMs, retrying),
     ]);
     pause.catch(giveUp);

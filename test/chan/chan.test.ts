@@ -148,3 +148,9 @@ test("a channel or a context refuses to be cloned into an empty object", () => {
   for (const thing of [new Chan(), background()])
     expect(() => structuredClone({ thing })).toThrow(/cloned/);
 });
+
+test("close(null), as from a Node callback, is a clean close", async () => {
+  const ch = new Chan();
+  ch.close(null);
+  expect(await ch.recvOk()).toEqual([undefined, false]);
+});

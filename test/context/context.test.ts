@@ -164,6 +164,15 @@ test("the context made for a signal follows it after the call, and listens only 
   ]);
 });
 
+test("an earlier listener cannot keep an abort from a wait", async () => {
+  const controller = new AbortController();
+  controller.signal.addEventListener("abort", (event) => event.stopImmediatePropagation());
+  const waiting = track(new Chan().recv(controller.signal));
+  controller.abort("why");
+  await settle();
+  expect(waiting).toEqual({ state: "rejected", value: "why" });
+});
+
 test("a context's signal can be shared without a listener warning", () => {
   expect(getMaxListeners(withCancel(background())[0].signal)).toBe(Infinity);
 });
@@ -188,6 +197,7 @@ describe("at scale", () => {
     ["withCancel", (parent) => withCancel(parent)[0]],
     ["withTimeout", (parent) => withTimeout(parent, 1e6)[0]],
     ["withSignal", (parent) => withSignal(background(), parent)[0]],
+    ["withSignal of a signal", (parent) => withSignal(background(), parent.signal)[0]],
     ["withValue", (parent) => withValue(parent, new ContextKey("other"), 0)],
   ])(
     "100,000 nested by %s need no stack, and a look-up at each depth is linear",
@@ -200,8 +210,8 @@ describe("at scale", () => {
         found += ctx.value(missing) ?? ctx.value(key) ?? 0;
       }
       cancel();
-      expect(ctx.err()).toBe(root.err());
-      expect(found).toBe(name === "withSignal" ? 0 : 100_000);
+      expect(ctx.err()).toBeInstanceOf(CanceledError);
+      expect(found).toBe(name.startsWith("withSignal") ? 0 : 100_000);
     },
   );
 

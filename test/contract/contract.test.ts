@@ -1,7 +1,16 @@
 /** The rules that hold for every call, checked against the tables in the `*-calls.ts` files. */
 import { AsyncLocalStorage } from "node:async_hooks";
 import { getEventListeners } from "node:events";
-import { background, ContextKey, gosched, stats, withCancel, withTimeout, withValue } from "gopark";
+import {
+  background,
+  ContextKey,
+  gosched,
+  stats,
+  withCancel,
+  withSignal,
+  withTimeout,
+  withValue,
+} from "gopark";
 import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
 import { settle, track } from "../support/settle.js";
 import type { Rows } from "./rows.js";
@@ -18,6 +27,11 @@ const cancellers = {
   "a grandchild Context": () => {
     const [parent, cancel] = withCancel(background());
     return fromPair([withValue(withCancel(parent)[0], new ContextKey("key"), 1), cancel]);
+  },
+  "a polyfill's signal, which has no reason": () => {
+    const signal = Object.assign(new EventTarget(), { aborted: false });
+    const cancel = () => Object.assign(signal, { aborted: true }).dispatchEvent(new Event("abort"));
+    return { ctx: signal, cancel, reason: () => withSignal(background(), signal)[0].cause() };
   },
   "an AbortSignal": () => {
     const controller = new AbortController();

@@ -308,6 +308,7 @@ export const misuses: Misuse[] = [
   [() => select({ timeout: after(1) }), "rejects", TypeError, /^cases .* "timeout"/],
   [() => select(new Set([new Chan()])), "rejects", TypeError, /^cases .* Set$/],
   [() => select(new Chan()), "rejects", TypeError, /^cases .* Chan$/],
+  [() => select(root), "rejects", TypeError, /^cases .* Context/],
   [() => select(), "rejects", TypeError, /^cases .* got undefined$/],
   [() => select({}, { default: true, timeout: 1 }), "rejects", TypeError, /default and timeout/],
   [() => select({}, { timeout: NaN }), "rejects", RangeError, /^timeout .* got NaN$/],

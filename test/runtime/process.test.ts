@@ -67,6 +67,11 @@ test.concurrent("a failure nobody handles is one unhandled rejection; a cancella
       start(() => { throw withTimeout(background(), 0)[0].err(); });
       start(async () => { throw new Error("wrapped", { cause: AbortSignal.abort().reason }); });
     }
+    const controllers = [new AbortController(), new AbortController()];
+    go(() => sleep(6e5, controllers[0].signal));
+    for (const { signal } of controllers) pool.run(() => {}, signal);
+    controllers[0].abort(new Error("shutdown"));
+    controllers[1].abort("a string");
     pool.run(() => {}, ctx);
     cancel();
     pool.run(() => {}, ctx);`;

@@ -1,4 +1,4 @@
-import { beforeEach, describe, expect, test, vi } from "vitest";
+import { beforeEach, describe, expect, onTestFinished, test, vi } from "vitest";
 
 // The scheduler's real clock is replaced, so each test decides how long its goroutines "run".
 const time = vi.hoisted(() => ({ now: 0, readings: 0 }));
@@ -10,9 +10,8 @@ vi.mock("../../src/runtime/event-loop.js", async (original) => ({
   },
 }));
 
-const { Chan, configure, GoPool, go, gosched, Mutex, select, shouldYield, stats } = await import(
-  "gopark"
-);
+const { Chan, configure, GoPool, go, gosched, Mutex, select, shouldYield, sleep, stats, limit } =
+  await import("gopark");
 const { RunQueue } = await import("../../src/runtime/run-queue.js");
 const { settle } = await import("../support/settle.js");
 
@@ -142,6 +141,19 @@ describe("the slice", () => {
     await preempted;
   });
 
+  test("a slow moment does not let a fake clock jump past a goroutine", async () => {
+    vi.useFakeTimers();
+    onTestFinished(() => vi.useRealTimers());
+    let finished = false;
+    go(async () => {
+      for (const _ of range(5)) await readyCall().then(work(12));
+      await sleep(100);
+      finished = true;
+    });
+    await vi.advanceTimersByTimeAsync(1000);
+    expect(finished).toBe(true);
+  });
+
   test("its length can be configured", async () => {
     configure({ timeSlice: 50 });
     const held = await longestHold(async () => {
@@ -199,6 +211,12 @@ describe("the slice", () => {
       const woken = range(500).map(() => ch.recv().then(work(2)));
       ch.close();
       await Promise.all(woken);
+    },
+    async "a cleared limit whose 500 callers each take 2 ms"() {
+      const limited = limit(1);
+      const calls = range(500).map(() => limited(() => {}).catch(work(2)));
+      limited.clearQueue();
+      await Promise.all(calls);
     },
     async "one long sendAll"() {
       const slow = {
