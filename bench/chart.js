@@ -17,7 +17,7 @@ function panel(left, title, rows, measure, unit) {
 /** Speed beside timer delay, for the libraries in one workload. */
 export function chart(title, results) {
   const rows = Object.entries(results)
-    .filter(([name]) => name !== "Go" && name !== "two bare awaits")
+    .filter(([name]) => name !== "Go" && !name.startsWith("floor"))
     .sort(([, a], [, b]) => a.median - b.median);
   const height = 80 + rows.length * ROW;
   return `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 800 ${height}" font-family="system-ui, sans-serif" font-size="13">

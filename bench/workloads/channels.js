@@ -119,11 +119,32 @@ const floor = (count) => async () => {
   }
 };
 
-const messages = (name, go, shape, effect, timesUnfair) => ({
+/** The least that a rendezvous of promises can do: one slot, no queue, no checks, no fairness. */
+const bareHandOff = (count) => () => {
+  const done = Promise.resolve();
+  const wakeOrPark = (slot, value) => {
+    const { wake, held } = slot;
+    slot.wake = undefined;
+    if (wake !== undefined) {
+      wake(value);
+      return held === undefined ? done : Promise.resolve(held);
+    }
+    slot.held = value;
+    return new Promise((resolve) => {
+      slot.wake = resolve;
+    });
+  };
+  return stream(0)(
+    { make: () => ({ wake: undefined, held: undefined }), send: wakeOrPark, recv: wakeOrPark },
+    count,
+  );
+};
+
+const messages = (name, go, shape, effect, timesUnfair, controls) => ({
   name,
   go,
   operations: 400_000,
-  contenders: { ...onEach(shape), effect, "two bare awaits": floor },
+  contenders: { ...onEach(shape), effect, "floor: two bare awaits": floor, ...controls },
   targets: [
     { peers: ["effect", "ts-chan"], times: 5 },
     { peers: ["medium", "async-channel", "@thi.ng/csp"], times: timesUnfair },
@@ -266,7 +287,9 @@ const selectOverFour = {
 };
 
 export default [
-  messages("unbuffered message", "unbuffered", stream(0), effectStream(0), 1),
+  messages("unbuffered message", "unbuffered", stream(0), effectStream(0), 1, {
+    "floor: a bare hand-off": bareHandOff,
+  }),
   messages("buffered message, capacity 64", "buffered", stream(64), effectStream(64), 1.1),
   messages("ping-pong message", "pingpong", pingPong, effectPingPong, 1),
   selectOverFour,
