@@ -51,4 +51,5 @@ await measure(run);
 const samples = [];
 for (let i = 0; i < runs; i++) samples.push(await measure(run));
 await run.close?.();
-process.stdout.write(JSON.stringify(samples), () => process.exit());
+// Some peers leave handles open, and `process.exit` can deadlock on Node 24 (nodejs/node#54918).
+process.stdout.write(JSON.stringify(samples), () => process.kill(process.pid, "SIGKILL"));

@@ -1,5 +1,5 @@
 /** Usage: node bench/run.js [pattern] [--rounds 3] [--save]. The pattern picks files or workloads. */
-import { execFileSync, spawnSync } from "node:child_process";
+import { spawnSync } from "node:child_process";
 import { mkdirSync, readdirSync, writeFileSync } from "node:fs";
 import { availableParallelism, cpus } from "node:os";
 import { join } from "node:path";
@@ -16,9 +16,14 @@ const goVersion = spawnSync("go", ["env", "GOVERSION"], { encoding: "utf8" }).st
 
 function sample(command, args) {
   const stdio = ["ignore", "pipe", "inherit"];
-  return JSON.parse(
-    execFileSync(command, args, { cwd: here, encoding: "utf8", stdio, timeout: 300_000 }),
-  );
+  const { stdout } = spawnSync(command, args, {
+    cwd: here,
+    encoding: "utf8",
+    stdio,
+    timeout: 300_000,
+  });
+  if (!stdout) throw new Error(`${args.join(" ")} gave no result`);
+  return JSON.parse(stdout);
 }
 
 function median(values) {
