@@ -20,7 +20,7 @@ function targets() {
   const rows = workloads.flatMap((inRuns) =>
     inRuns[0].targets.map((_, index) => {
       const verdicts = inRuns.map((workload) => judge(workload, workload.targets[index]));
-      const goals = [...new Set(verdicts.map(({ goal }) => goal))].join("; on the later Node, ");
+      const goals = [...new Set(verdicts.map(({ goal }) => goal))].join(", then ");
       return [
         index === 0 ? inRuns[0].name : "",
         goals,
