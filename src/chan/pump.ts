@@ -1,7 +1,7 @@
 import { isThenable } from "../runtime/arguments.js";
 import { type Ctx, sourceOf, watch } from "../runtime/cancellation.js";
-import { launch, spawn } from "../runtime/go.js";
-import { Wait, wakeInTurn } from "../runtime/wait.js";
+import { goNamed } from "../runtime/go.js";
+import { wakeInTurn } from "../runtime/wait.js";
 import { type Channel, checkValue, failureOf } from "./channel.js";
 import type { Puller } from "./pull.js";
 import { send } from "./send.js";
@@ -63,9 +63,5 @@ export function pump<T>(
   if (source?.ended()) stop(source.reason());
   const unwatch = source?.ended() === false ? watch(source, () => stop(source.reason())) : null;
   if (running === 0) finish();
-  for (const input of inputs) {
-    const start = new Wait();
-    spawn(start, { name }, () => move(input));
-    launch(start);
-  }
+  for (const input of inputs) goNamed({ name }, () => move(input));
 }

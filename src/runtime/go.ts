@@ -1,12 +1,10 @@
 import { checkFunction, isThenable } from "./arguments.js";
 import { isCancellation } from "./errors.js";
 import { type Hook, hook } from "./hook.js";
-import { schedule } from "./scheduler.js";
+import { schedule, settled } from "./scheduler.js";
 import { refuse, Wait } from "./wait.js";
 
 type Body = (argument?: unknown) => unknown;
-
-const settled = /* @__PURE__ */ Promise.resolve();
 
 let live = 0;
 
@@ -158,17 +156,25 @@ export function launch(start: Wait): void {
   schedule(enlist(start));
 }
 
+/** Starts `body` as a goroutine that is named after `fn`. */
+export function goNamed<R>(
+  fn: { name: string },
+  body: () => R,
+  supervisor?: Supervisor,
+): Promise<Awaited<R>> {
+  const start = new Wait();
+  const result = spawn(start, fn, body, supervisor);
+  launch(start);
+  return result;
+}
+
 /** {@link go}, for a caller that has checked `fn` and wants to hear when it ends. */
 export function goSupervised<A extends unknown[], R>(
   fn: (...args: A) => R,
   args: A,
   supervisor: Supervisor,
 ): Promise<Awaited<R>> {
-  const start = new Wait();
-  const body: () => R = args.length === 0 ? fn : () => fn(...args);
-  const result = spawn(start, fn, body, supervisor);
-  launch(start);
-  return result;
+  return goNamed(fn, args.length === 0 ? fn : () => fn(...args), supervisor);
 }
 
 /**

@@ -42,7 +42,7 @@ export interface Hook {
    * Work outside this thread's scheduler, such as a call on a worker, lasts until `promise` settles.
    * It must still be pending, and is not marked as handled.
    */
-  external?(promise: Promise<unknown>): void;
+  external(promise: Promise<unknown>): void;
 }
 
 export let hook: Hook | undefined;

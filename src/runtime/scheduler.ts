@@ -33,7 +33,7 @@ const FIRST_SERVED = 2;
  */
 const FAKED_SLICE = 250;
 
-const settled = /* @__PURE__ */ Promise.resolve();
+export const settled: Promise<void> = /* @__PURE__ */ Promise.resolve();
 const queue = /* @__PURE__ */ new RunQueue();
 
 let timeSlice = 10;

@@ -31,7 +31,6 @@ export class PoolMap<T, R> implements AsyncIterableIterator<R> {
   private ctx!: Context;
   /** The tasks, and one more until the source has ended or been released. */
   private busy = 1;
-  private feeding = true;
   private pulled = 0;
   private emitted = 0;
   private delivered = 0;
@@ -94,7 +93,7 @@ export class PoolMap<T, R> implements AsyncIterableIterator<R> {
     try {
       liveSource(this.outer);
       if (!this.stopped) watch(sourceOf(this.ctx), () => this.stopWithOuter());
-      while (this.feeding) {
+      while (!this.stopped) {
         if (this.pulled - this.delivered >= 2 * this.slots.size) {
           await new Wait()
             .join(this.room, undefined)
@@ -104,8 +103,8 @@ export class PoolMap<T, R> implements AsyncIterableIterator<R> {
         }
         const next = this.items.next();
         const step = isThenable(next) ? await next : next;
-        if (step.done) this.stopFeeding();
-        else if (this.feeding) this.submit(step.value);
+        if (step.done || this.stopped) break;
+        this.submit(step.value);
         if (!spendCredit()) await proceed();
       }
     } catch (error) {
@@ -167,11 +166,6 @@ export class PoolMap<T, R> implements AsyncIterableIterator<R> {
     this.stopped = true;
     this.failure = failure;
     this.cancel?.(failure);
-    this.stopFeeding();
-  }
-
-  private stopFeeding(): void {
-    this.feeding = false;
     wakeAll(this.room);
     this.items.interrupt();
   }

@@ -3,7 +3,7 @@ import type { Context } from "../context/context.js";
 import { withCancel, withoutCancel } from "../context/derive.js";
 import { checkFunction } from "../runtime/arguments.js";
 import { type Ctx, liveSource } from "../runtime/cancellation.js";
-import { launch, Supervisor, spawn } from "../runtime/go.js";
+import { goNamed, Supervisor } from "../runtime/go.js";
 import { failAll, refuse, Wait, wakeAll } from "../runtime/wait.js";
 import { WaitQueue, waitKind } from "../runtime/wait-queue.js";
 
@@ -56,9 +56,7 @@ export class SingleFlight<K = unknown, V = unknown> {
       },
       true,
     );
-    const start = new Wait();
-    spawn(start, fn, () => (callers.head ? fn(ctx) : undefined), supervisor);
-    launch(start);
+    goNamed(fn, () => (callers.head ? fn(ctx) : undefined), supervisor);
     this.#flights.set(key, callers);
     return callers;
   }

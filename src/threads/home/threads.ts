@@ -59,7 +59,7 @@ export class Threads<T extends Tasks<T> = Record<string, (...args: unknown[]) =>
     } catch (error) {
       return refuseTask(error);
     }
-    hook?.external?.(call.promise);
+    hook?.external(call.promise);
     return this.#dispatcher.submit(call);
   }
 
@@ -87,7 +87,7 @@ export class Threads<T extends Tasks<T> = Record<string, (...args: unknown[]) =>
       dispatcher.close();
       const emptied = dispatcher.phase === "ended" ? undefined : dispatcher.closers;
       const closed = drain(dispatcher, emptied, CLOSING, source);
-      hook?.external?.(closed);
+      hook?.external(closed);
       return closed;
     } catch (error) {
       return refuse(error);
