@@ -36,6 +36,7 @@ export {
 export { ContextKey } from "./context/values.js";
 export type { Cancellable, Ctx } from "./runtime/cancellation.js";
 export { CanceledError, DeadlineExceededError, DeadlockError, Panic } from "./runtime/errors.js";
+export { isCancellation } from "./runtime/failures.js";
 export { go } from "./runtime/go.js";
 export { configure, type SchedulerOptions, shouldYield } from "./runtime/scheduler.js";
 export { type Stats, stats } from "./runtime/stats.js";
@@ -49,9 +50,16 @@ export { RWMutex } from "./sync/rw-mutex.js";
 export { Semaphore } from "./sync/semaphore.js";
 export { SyncMap } from "./sync/sync-map.js";
 export { WaitGroup } from "./sync/wait-group.js";
+export { Batcher, type BatcherOptions, type BatchResults } from "./tasks/batcher.js";
 export { ErrGroup, type ErrGroupOptions } from "./tasks/err-group.js";
 export { PoolClosedError, PoolFullError } from "./tasks/errors.js";
-export { GoPool, type GoPoolOptions, type MapOptions } from "./tasks/go-pool.js";
+export {
+  GoPool,
+  type GoPoolOptions,
+  type GoPoolStats,
+  type MapOptions,
+  type RunOptions,
+} from "./tasks/go-pool.js";
 export { type LimitFunction, type LimitOptions, limit } from "./tasks/limit.js";
 export { RateLimiter } from "./tasks/rate-limiter.js";
 export { type RetryOptions, retry } from "./tasks/retry.js";

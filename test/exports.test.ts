@@ -3,9 +3,9 @@ import { expect, test } from "vitest";
 test.each([
   [
     () => import("gopark"),
-    `CanceledError Chan Cond ContextKey DeadlineExceededError DeadlockError ErrGroup GoPool Mutex Once
+    `Batcher CanceledError Chan Cond ContextKey DeadlineExceededError DeadlockError ErrGroup GoPool Mutex Once
     Panic Pool PoolClosedError PoolFullError RWMutex RateLimiter Semaphore SingleFlight SyncMap Ticker
-    Timer WaitGroup after afterFunc background batches configure go gosched limit merge onceValue retry
+    Timer WaitGroup after afterFunc background batches configure go gosched isCancellation limit merge onceValue retry
     select shouldYield sleep stats todo withCancel withDeadline withSignal withTimeout withValue
     withoutCancel`,
   ],

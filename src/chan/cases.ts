@@ -42,7 +42,7 @@ class EndCase implements Case {
   }
 
   enqueue(wait: Wait, key: unknown): void {
-    wait.join(this.source.waiters, undefined, key);
+    if (!this.source.endless) wait.join(this.source.waiters, undefined, key);
   }
 }
 

@@ -1,6 +1,6 @@
 import { isThenable } from "../runtime/arguments.js";
 import type { Ctx } from "../runtime/cancellation.js";
-import { ignore } from "../runtime/go.js";
+import { ignore } from "../runtime/failures.js";
 import type { Source } from "./pull.js";
 
 /** Options for {@link Chan.from}. */

@@ -1,6 +1,6 @@
 import { isThenable } from "../runtime/arguments.js";
 import { type Ctx, sourceOf, watch } from "../runtime/cancellation.js";
-import { goNamed } from "../runtime/go.js";
+import { NO_ARGUMENTS, Task } from "../runtime/task.js";
 import { wakeInTurn } from "../runtime/wait.js";
 import { type Channel, checkValue, failureOf } from "./channel.js";
 import type { Puller } from "./pull.js";
@@ -63,5 +63,5 @@ export function pump<T>(
   if (source?.ended()) stop(source.reason());
   const unwatch = source?.ended() === false ? watch(source, () => stop(source.reason())) : null;
   if (running === 0) finish();
-  for (const input of inputs) goNamed({ name }, () => move(input));
+  for (const input of inputs) new Task(() => move(input), NO_ARGUMENTS, undefined, name).start();
 }

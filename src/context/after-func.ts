@@ -1,7 +1,6 @@
 import { checkFunction } from "../runtime/arguments.js";
 import { type Ctx, sourceOf, watch } from "../runtime/cancellation.js";
-import { launch, spawn } from "../runtime/go.js";
-import { Wait } from "../runtime/wait.js";
+import { Task } from "../runtime/task.js";
 
 /**
  * Runs `fn` as a goroutine once `ctx` ends, or soon if it has already.
@@ -11,10 +10,9 @@ import { Wait } from "../runtime/wait.js";
 export function afterFunc(ctx: Ctx, fn: () => unknown): () => boolean {
   const source = sourceOf(ctx);
   checkFunction("fn", fn);
-  const start = new Wait();
-  spawn(start, fn, fn);
+  const task = new Task(fn);
   source.poll();
-  if (!source.ended()) return watch(source, () => launch(start));
-  launch(start);
+  if (!source.ended()) return watch(source, () => task.start());
+  task.start();
   return () => false;
 }

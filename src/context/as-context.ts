@@ -1,7 +1,6 @@
-import { type Ctx, sourceOf } from "../runtime/cancellation.js";
+import { type Ctx, signalOf, sourceOf } from "../runtime/cancellation.js";
 import type { CancelSource } from "../runtime/wait.js";
-import { type Context, ContextNode } from "./context.js";
-import { background } from "./derive.js";
+import { type Context, ContextNode, root } from "./context.js";
 import { Scope } from "./scope.js";
 
 /** Listens to its signal only while something waits on it, so it needs no `cancel`. */
@@ -22,28 +21,28 @@ class SignalScope extends Scope {
     this.pollSignal(this.source);
   }
 
-  override pollExactly(): void {
-    this.poll();
-  }
-
   /** The outside signal itself: there is no telling when a signal of our own is still in use. */
   override signal(): AbortSignal {
     return this.outside;
   }
 }
 
-const views = /* @__PURE__ */ new WeakMap<Ctx, Context>();
+const views = /* @__PURE__ */ new WeakMap<Ctx, ContextNode>();
 
 /**
  * The `Context` to hand to a user's function, whichever kind of `ctx` its caller gave. It stays
  * valid after the function returns, since a result such as a response may still depend on it.
  */
 export function asContext(ctx: Ctx | undefined): Context {
-  if (ctx === undefined) return background();
+  return ctx === undefined ? root : nodeOf(ctx, "ctx");
+}
+
+export function nodeOf(ctx: Ctx, name = "parent"): ContextNode {
   if (ctx instanceof ContextNode) return ctx;
   let view = views.get(ctx);
   if (view === undefined) {
-    view = new ContextNode(new SignalScope(ctx as AbortSignal, sourceOf(ctx)), undefined);
+    const source = sourceOf(ctx, name);
+    view = new ContextNode(new SignalScope(signalOf(ctx) as AbortSignal, source), undefined);
     views.set(ctx, view);
   }
   return view;

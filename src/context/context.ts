@@ -1,6 +1,5 @@
 import { Chan } from "../chan/chan.js";
 import type { RecvChan } from "../chan/types.js";
-import { badType } from "../runtime/arguments.js";
 import { type Cancellable, cancelSource } from "../runtime/cancellation.js";
 import { cannotBeCloned } from "../runtime/errors.js";
 import { NEVER, type Scope } from "./scope.js";
@@ -44,12 +43,12 @@ export class ContextNode implements Context {
   }
 
   err(): Error | undefined {
-    this[cancelSource].pollExactly();
+    this[cancelSource].poll();
     return this[cancelSource].ending?.error;
   }
 
   cause(): unknown {
-    this[cancelSource].pollExactly();
+    this[cancelSource].poll();
     return this[cancelSource].ending?.cause;
   }
 
@@ -68,7 +67,4 @@ export class ContextNode implements Context {
   }
 }
 
-export function nodeOf(context: Context, name = "parent"): ContextNode {
-  if (context instanceof ContextNode) return context;
-  throw badType(name, "a Context", context);
-}
+export const root: ContextNode = /* @__PURE__ */ new ContextNode(NEVER, undefined);

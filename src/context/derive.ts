@@ -1,6 +1,7 @@
 import { badType, checkDelay } from "../runtime/arguments.js";
 import { type Ctx, cancelSource, sourceOf } from "../runtime/cancellation.js";
-import { type Context, ContextNode, nodeOf } from "./context.js";
+import { nodeOf } from "./as-context.js";
+import { type Context, ContextNode, root } from "./context.js";
 import { NEVER, Scope } from "./scope.js";
 import { type ContextKey, checkKey } from "./values.js";
 
@@ -13,8 +14,6 @@ export interface Cancel extends Disposable {
   (cause?: unknown): void;
 }
 
-const root = /* @__PURE__ */ new ContextNode(NEVER, undefined);
-
 /** The root context: it never ends and has no values. */
 export function background(): Context {
   return root;
@@ -26,18 +25,18 @@ export function todo(): Context {
 }
 
 /** A child of `parent` in which `key` has `value`. */
-export function withValue<T>(parent: Context, key: ContextKey<T>, value: NoInfer<T>): Context {
+export function withValue<T>(parent: Ctx, key: ContextKey<T>, value: NoInfer<T>): Context {
   const node = nodeOf(parent);
   checkKey(key);
   return new ContextNode(node[cancelSource], { key, value, outer: node.bindings });
 }
 
 /** A context with the values of `parent`, but neither its cancellation nor its deadline. */
-export function withoutCancel(parent: Context): Context {
+export function withoutCancel(parent: Ctx): Context {
   return new ContextNode(NEVER, nodeOf(parent).bindings);
 }
 
-function childOf(parent: Context): ContextNode {
+function childOf(parent: Ctx): ContextNode {
   const node = nodeOf(parent);
   const scope = new Scope();
   scope.follow(node[cancelSource]);
@@ -52,7 +51,7 @@ function cancellable(context: ContextNode): [Context, Cancel] {
 }
 
 /** A child of `parent` that also ends when `cancel` is called. */
-export function withCancel(parent: Context): [ctx: Context, cancel: Cancel] {
+export function withCancel(parent: Ctx): [ctx: Context, cancel: Cancel] {
   return cancellable(childOf(parent));
 }
 
@@ -60,7 +59,7 @@ export function withCancel(parent: Context): [ctx: Context, cancel: Cancel] {
  * A child of `parent` that also ends after `ms` milliseconds. It holds the process open until
  * then, unless it is cancelled.
  */
-export function withTimeout(parent: Context, ms: number): [ctx: Context, cancel: Cancel] {
+export function withTimeout(parent: Ctx, ms: number): [ctx: Context, cancel: Cancel] {
   checkDelay("ms", ms);
   const child = childOf(parent);
   child[cancelSource].expireIn(ms, Date.now() + ms);
@@ -68,7 +67,7 @@ export function withTimeout(parent: Context, ms: number): [ctx: Context, cancel:
 }
 
 /** Like {@link withTimeout}, for the time that is left until `date` when it is called. */
-export function withDeadline(parent: Context, date: Date): [ctx: Context, cancel: Cancel] {
+export function withDeadline(parent: Ctx, date: Date): [ctx: Context, cancel: Cancel] {
   // Not `instanceof`: fake timers replace the class.
   if (typeof date?.getTime !== "function") throw badType("date", "a Date", date);
   const at = date.getTime();
@@ -82,7 +81,7 @@ export function withDeadline(parent: Context, date: Date): [ctx: Context, cancel
  * A child of `parent` that also ends when `other` does. A signal's reason becomes the cause, and
  * one named `TimeoutError` counts as a deadline. A context brings its deadline but not its values.
  */
-export function withSignal(parent: Context, other: Ctx): [ctx: Context, cancel: Cancel] {
+export function withSignal(parent: Ctx, other: Ctx): [ctx: Context, cancel: Cancel] {
   const source = sourceOf(other, "other");
   const child = childOf(parent);
   const scope = child[cancelSource];

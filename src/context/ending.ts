@@ -1,12 +1,15 @@
-import { CanceledError, DeadlineExceededError } from "../runtime/errors.js";
+import { CanceledError, DeadlineExceededError, withoutStack } from "../runtime/errors.js";
+import { moment, noteOrigin } from "../runtime/failures.js";
 
 /** Why a context ended. Its whole subtree shares one. */
 export class Ending {
   private made: Error | undefined = undefined;
 
+  /** @param knownSince For a timeout, the moment at which its context or signal became known. */
   constructor(
     private readonly timedOut: boolean,
     private readonly given: unknown,
+    private readonly knownSince = moment(),
   ) {}
 
   /** Made on first use, since most contexts are cancelled as clean-up and nobody asks. */
@@ -22,10 +25,8 @@ export class Ending {
   /** Without a stack, which would be that of whoever asked first, and keep their frames alive. */
   private makeError(): Error {
     const options = this.given === undefined ? undefined : { cause: this.given };
-    const limit = Error.stackTraceLimit;
-    Reflect.set(Error, "stackTraceLimit", 0);
-    const error = new (this.timedOut ? DeadlineExceededError : CanceledError)(undefined, options);
-    Reflect.set(Error, "stackTraceLimit", limit);
-    return error;
+    const type = this.timedOut ? DeadlineExceededError : CanceledError;
+    const error = withoutStack(() => new type(undefined, options));
+    return this.timedOut ? noteOrigin(error, this.knownSince) : error;
   }
 }

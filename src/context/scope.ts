@@ -8,6 +8,8 @@ import { Channel } from "../chan/channel.js";
 import { Receiver, state } from "../chan/receiver.js";
 import { nodeEvents, signalSources, watch } from "../runtime/cancellation.js";
 import { Alarm, currentClock } from "../runtime/clock.js";
+import { DeadlineExceededError, withoutStack } from "../runtime/errors.js";
+import { moment, noteOrigin, originOf } from "../runtime/failures.js";
 import { type CancelSource, endWaits } from "../runtime/wait.js";
 import { type QueueObserver, WaitQueue } from "../runtime/wait-queue.js";
 import { Ending } from "./ending.js";
@@ -25,6 +27,8 @@ function timeLeft(deadline: Deadline | undefined): number {
 
 export class Scope implements CancelSource {
   readonly waiters: WaitQueue;
+  /** Goroutines that begin after this moment did not set its deadline. */
+  readonly knownSince: number = moment();
   ending: Ending | undefined = undefined;
   /** Epoch milliseconds, for show: the timer does not follow the system clock. */
   deadlineAt = Infinity;
@@ -43,6 +47,10 @@ export class Scope implements CancelSource {
   /** @param demand Hears when waiters or children come and go. */
   constructor(private readonly demand?: QueueObserver) {
     this.waiters = new WaitQueue(demand);
+  }
+
+  get endless(): boolean {
+    return this === NEVER;
   }
 
   /** Whether anything needs to be told when this scope ends. */
@@ -78,8 +86,9 @@ export class Scope implements CancelSource {
   pollSignal(signal: CancelSource): void {
     signal.poll();
     if (this.ending !== undefined || !signal.ended()) return;
-    const reason = signal.reason() as Partial<Error> | null;
-    this.end(new Ending(reason?.name === "TimeoutError", reason));
+    const cause = signal.cause() as Partial<Error> | null;
+    const since = Math.min(this.knownSince, originOf(signal.reason() as Error));
+    this.end(new Ending(cause?.name === "TimeoutError", cause, since));
   }
 
   /** Stops following the outside signal, without ending. */
@@ -103,14 +112,16 @@ export class Scope implements CancelSource {
 
   poll(): void {
     this.refresh?.();
-    const deadline = this.deadline;
-    if (deadline?.alarm.clock.reached(deadline.due)) deadline.owner.expire();
+    if (timeLeft(this.deadline) <= 0) this.deadline?.owner.expire();
   }
 
-  /** Like {@link poll}, but always reads the time. */
-  pollExactly(): void {
-    this.refresh?.();
-    if (timeLeft(this.deadline) <= 0) this.deadline?.owner.expire();
+  timeLeft(): number {
+    return timeLeft(this.deadline);
+  }
+
+  /** The moment at which its deadline was set. */
+  get deadlineSince(): number {
+    return (this.deadline?.owner ?? this).knownSince;
   }
 
   ended(): boolean {
@@ -121,8 +132,12 @@ export class Scope implements CancelSource {
     return this.ending?.error;
   }
 
+  cause(): unknown {
+    return this.reason();
+  }
+
   cancel(cause: unknown): void {
-    this.pollExactly();
+    this.poll();
     this.end(new Ending(false, cause));
   }
 
@@ -141,20 +156,20 @@ export class Scope implements CancelSource {
   }
 
   signal(): AbortSignal {
-    this.pollExactly();
+    this.poll();
     const known = this.controller?.signal ?? this.abortedSignal?.deref();
     if (known !== undefined) return known;
     this.controller = new AbortController();
     const { signal } = this.controller;
     signalSources.set(signal, this);
     // A context is meant to be shared, so Node's warning at the 11th listener would be false.
-    nodeEvents?.setMaxListeners(Infinity, signal);
+    allowManyListeners(signal);
     if (this.ending !== undefined) this.abortSignal();
     return signal;
   }
 
   private expire(): void {
-    this.end(new Ending(true, undefined));
+    this.end(new Ending(true, undefined, this.knownSince));
   }
 
   protected end(ending: Ending): void {
@@ -200,6 +215,23 @@ export class Scope implements CancelSource {
     this.controller = undefined;
     this.abortedSignal = new WeakRef(controller.signal);
     controller.abort(this.reason());
+  }
+}
+
+/**
+ * The error of a call that gives up early, since it cannot be served before the deadline of `source`.
+ * It is quiet exactly when that deadline's own error would be.
+ */
+export function tooLate(source: CancelSource, message: string): Error {
+  const error = withoutStack(() => new DeadlineExceededError(message));
+  return noteOrigin(error, (source as Scope).deadlineSince);
+}
+
+function allowManyListeners(signal: AbortSignal): void {
+  try {
+    nodeEvents?.setMaxListeners(Infinity, signal);
+  } catch {
+    // The signal is jsdom's or happy-dom's, which Node refuses, and which never warns.
   }
 }
 

@@ -5,7 +5,7 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { promiseHooks } from "node:v8";
 import { isThenable } from "../runtime/arguments.js";
-import type { HoldMode, Hook } from "../runtime/hook.js";
+import type { FailureHolder, HoldMode, Hook } from "../runtime/hook.js";
 import type { Runnable } from "../runtime/run-queue.js";
 import { attachHook } from "../runtime/scheduler.js";
 import type { WaitKind } from "../runtime/wait-queue.js";
@@ -39,7 +39,6 @@ export class Recorder implements Hook {
   private readonly calls = new WeakMap<Runnable, Call>();
   private readonly results = new WeakMap<Promise<unknown>, Goroutine>();
   private stopFollowing: (() => void) | undefined = undefined;
-  private lastReadied: Goroutine | undefined = undefined;
 
   current(): Goroutine {
     const goroutine = context.getStore();
@@ -95,14 +94,11 @@ export class Recorder implements Hook {
     const call = this.pend(wait, actor);
     const wasBlocked = call.blocked !== undefined;
     call.blocked = undefined;
-    this.lastReadied = call.goroutine;
     for (const observer of this.observers) observer.readied(call, actor, wasBlocked);
   }
 
   schedule(runnable: Runnable): boolean {
-    // A lane's turn is taken to be that of the task which has just joined it.
-    const goroutine = this.calls.get(runnable)?.goroutine ?? this.lastReadied;
-    this.lastReadied = undefined;
+    const goroutine = this.calls.get(runnable)?.goroutine ?? this.current();
     if (goroutine?.group.director === undefined || goroutine.group.closed) return false;
     goroutine.group.director.schedule(runnable, goroutine);
     return true;
@@ -136,6 +132,10 @@ export class Recorder implements Hook {
 
   external(promise: Promise<unknown>): void {
     this.current().group.director?.external(promise);
+  }
+
+  group(group: FailureHolder): void {
+    this.current().group.director?.holdFailures(group);
   }
 
   /** `await go(fn)` is no call of ours, so only V8 can tell of it. */

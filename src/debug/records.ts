@@ -1,5 +1,6 @@
 /** What the recorder keeps about goroutines and their calls. */
 import { realNow } from "../runtime/event-loop.js";
+import type { FailureHolder } from "../runtime/hook.js";
 import type { Runnable } from "../runtime/run-queue.js";
 import type { Stack } from "./stack.js";
 
@@ -9,6 +10,7 @@ export interface Director {
   schedule(runnable: Runnable, goroutine: Goroutine): void;
   shouldYield(): boolean;
   external(promise: Promise<unknown>): void;
+  holdFailures(holder: FailureHolder): void;
 }
 
 /** Goroutines that are numbered and listed together: those of the thread, or of one `synctest`. */

@@ -3,7 +3,8 @@ import { background, withCancel } from "../context/derive.js";
 import { checkDelay, checkFunction, checkOptions } from "../runtime/arguments.js";
 import { Alarm, currentClock } from "../runtime/clock.js";
 import { DeadlockError } from "../runtime/errors.js";
-import { excuseCancellation, go } from "../runtime/go.js";
+import { excuseIfQuiet } from "../runtime/failures.js";
+import { go } from "../runtime/go.js";
 import { refuse } from "../runtime/wait.js";
 import { deadlockReport } from "./deadlock-report.js";
 import { onIdleLoop } from "./idle-loop.js";
@@ -67,7 +68,7 @@ function run<R>(fn: (ctx: Context, graceCtx: Context) => R, grace: number): Prom
     stopWatching = onIdleLoop(() => reject(new DeadlockError(deadlockReport())));
     go(fn, ctx, graceCtx).then(resolve, (error) => {
       // Any other cancellation, such as a missed deadline, means that the program has failed.
-      if (signalled) excuseCancellation(result, error);
+      if (signalled) excuseIfQuiet(result, error);
       reject(error);
     });
   });

@@ -1,9 +1,12 @@
 import { badType } from "./arguments.js";
-import { abortReasons, CanceledError } from "./errors.js";
+import { CanceledError } from "./errors.js";
+import { afterTurn } from "./event-loop.js";
+import { isTimeout, moment, noteOrigin } from "./failures.js";
+import { currentTurn } from "./scheduler.js";
 import { type CancelSource, endWaits, WATCHES, Wait } from "./wait.js";
 import { type QueueObserver, WaitQueue } from "./wait-queue.js";
 
-/** The part of a `Context` that blocking calls rely on. Only gopark's own contexts will do. */
+/** The part of a `Context` that blocking calls rely on. */
 export interface Cancellable {
   /** Why it ended, or `undefined` while it is live. */
   err(): Error | undefined;
@@ -20,43 +23,84 @@ export const cancelSource: unique symbol = Symbol();
 /** Looked up, not imported, so that the main entry also loads in a browser. */
 export const nodeEvents = /* @__PURE__ */ globalThis.process?.getBuiltinModule?.("events");
 
+/**
+ * After this many waits in one turn of the event loop, a signal keeps its listener until the turn
+ * ends. Adding and removing one costs many times as much as a message.
+ */
+const HOT_WAITS = 8;
+
 /** Listens to an outside signal once for all of its waiters, and only while there are any. */
 class SignalSource implements CancelSource, QueueObserver {
   readonly waiters: WaitQueue = new WaitQueue(this);
+  readonly endless = false;
+  private readonly knownSince = moment();
   private listening = false;
+  private turn = 0;
+  private waitsInTurn = 0;
   private error: unknown = undefined;
   private readonly onAbort = (): void => {
     endWaits([this]);
-    this.withdrawn();
+    this.stopIfUnused();
   };
 
   constructor(private readonly signal: AbortSignal) {}
 
   poll(): void {}
 
+  timeLeft(): number {
+    return Infinity;
+  }
+
   ended(): boolean {
     return this.signal.aborted;
   }
 
   reason(): unknown {
-    // Polyfills give no reason.
-    this.error ??= this.signal.reason ?? new CanceledError();
-    if (Object(this.error) === this.error) abortReasons.add(this.error as object);
+    this.error ??= this.errorFor(this.signal.reason);
     return this.error;
+  }
+
+  cause(): unknown {
+    // Polyfills give no reason.
+    return this.signal.reason ?? this.reason();
   }
 
   joined(): void {
     if (this.listening) return;
     this.listening = true;
-    // Node's way cannot be cut off by an earlier listener's `stopImmediatePropagation`.
-    if (nodeEvents) nodeEvents.addAbortListener(this.signal, this.onAbort);
-    else this.signal.addEventListener("abort", this.onAbort);
+    // An earlier listener's `stopImmediatePropagation` must not cut this one off. Node has a call
+    // for that; elsewhere, capturing listeners go first.
+    if (nodeEvents && !("Deno" in globalThis))
+      nodeEvents.addAbortListener(this.signal, this.onAbort);
+    else this.signal.addEventListener("abort", this.onAbort, true);
   }
 
   withdrawn(): void {
+    if (this.waiters.head !== undefined || this.waitsInTurn > HOT_WAITS) return;
+    const turn = currentTurn();
+    this.waitsInTurn = turn === this.turn ? this.waitsInTurn + 1 : 1;
+    this.turn = turn;
+    if (this.waitsInTurn > HOT_WAITS) afterTurn(() => this.coolDown());
+    else this.stopIfUnused();
+  }
+
+  private coolDown(): void {
+    this.waitsInTurn = 0;
+    this.stopIfUnused();
+  }
+
+  private stopIfUnused(): void {
     if (this.waiters.head !== undefined) return;
     this.signal.removeEventListener("abort", this.onAbort);
+    this.signal.removeEventListener("abort", this.onAbort, true);
     this.listening = false;
+  }
+
+  /** Any other reason is wrapped, so that no error is excused for having been used as one. */
+  private errorFor(reason: unknown): unknown {
+    if (isTimeout(reason)) return noteOrigin(reason, this.knownSince);
+    if ((reason as Partial<Error> | undefined)?.name === "AbortError") return reason;
+    return new CanceledError(undefined, reason === undefined ? undefined : { cause: reason });
   }
 }
 
@@ -68,16 +112,27 @@ function isSignal(value: Partial<AbortSignal>): value is AbortSignal {
   return typeof value.aborted === "boolean" && typeof value.addEventListener === "function";
 }
 
+/** The signal that stands for `ctx`, which may be a context from a second copy of gopark. */
+export function signalOf(ctx: object): AbortSignal | undefined {
+  if (isSignal(ctx)) return ctx;
+  const signal = typeof (ctx as Cancellable).err === "function" && (ctx as Cancellable).signal;
+  return signal && isSignal(signal) ? signal : undefined;
+}
+
 /** The source behind a context or a signal; `undefined` for anything else. */
 export function findSource(value: unknown): CancelSource | undefined {
   if (typeof value !== "object" || value === null) return undefined;
-  let source =
+  return (
     (value as { [cancelSource]?: CancelSource })[cancelSource] ??
-    signalSources.get(value as AbortSignal);
-  if (source === undefined && isSignal(value)) {
-    source = new SignalSource(value);
-    signalSources.set(value, source);
-  }
+    signalSources.get(value as AbortSignal) ??
+    meet(signalOf(value))
+  );
+}
+
+function meet(signal: AbortSignal | undefined): CancelSource | undefined {
+  if (signal === undefined) return undefined;
+  const source = signalSources.get(signal) ?? new SignalSource(signal);
+  signalSources.set(signal, source);
   return source;
 }
 
@@ -101,7 +156,8 @@ export function liveSource(ctx: Ctx | undefined): CancelSource | undefined {
  * withdrawn, and in the canceller's async context. Returns `stop`, true if it prevented the call.
  */
 export function watch(source: CancelSource, callback: () => void): () => boolean {
-  const wait = new Wait().join(source.waiters, callback, WATCHES);
+  const queue = source.endless ? new WaitQueue() : source.waiters;
+  const wait = new Wait().join(queue, callback, WATCHES);
   return () => {
     const pending = wait.places !== undefined;
     wait.unpark(undefined);

@@ -24,21 +24,14 @@ export class DeadlineExceededError extends Error {
   }
 }
 
-/** The reasons of outside signals that have ended a wait. */
-export const abortReasons = /* @__PURE__ */ new WeakSet<object>();
-
-/** Bounds the walk along `cause`, which may be a circle. */
-const MAX_CAUSE_DEPTH = 100;
-
-/** Whether `error` is a context's error, an `AbortError` or a signal's reason, or was caused by one. */
-export function isCancellation(error: unknown): boolean {
-  let link = error as Partial<Error> | null | undefined;
-  for (let depth = 0; link != null && depth < MAX_CAUSE_DEPTH; depth++) {
-    if (link instanceof DeadlineExceededError || link.name === "AbortError") return true;
-    if (abortReasons.has(link)) return true;
-    link = link.cause as Partial<Error> | undefined;
-  }
-  return false;
+/** For an error that is made on behalf of others, whose stack would only mislead. */
+export function withoutStack<E extends Error>(make: () => E): E {
+  const limit = Error.stackTraceLimit;
+  // `Reflect.set`, since `Error` may be frozen.
+  Reflect.set(Error, "stackTraceLimit", 0);
+  const error = make();
+  Reflect.set(Error, "stackTraceLimit", limit);
+  return error;
 }
 
 /**

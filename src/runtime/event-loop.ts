@@ -1,31 +1,62 @@
 /** What the scheduler needs of its host, in forms that fake timers cannot stop. */
+import { isFake } from "./fakes.js";
 
 /** Real monotonic milliseconds. `process.uptime` is slower to read, but no fake replaces it. */
 export const realNow: () => number = /* @__PURE__ */ (() => {
-  const uptime = isHostsOwn(performance.now, "now") ? undefined : globalThis.process?.uptime;
+  const uptime = isFake(performance.now) ? globalThis.process?.uptime : undefined;
   return uptime ? () => uptime() * 1000 : performance.now.bind(performance);
 })();
 
-/** Fakes from `node:test` go by another name; those from Sinon, vitest and jest carry a `clock`. */
-export function isHostsOwn(fn: { name: string } | undefined, name: string): boolean {
-  return fn?.name === name && !("clock" in fn);
+type Post = (callback: () => void) => unknown;
+
+/** For jsdom, which hides the global. Looked up, not imported, so that browsers load this too. */
+const nodeTimers = /* @__PURE__ */ globalThis.process?.getBuiltinModule?.("timers");
+
+/** Remembers the verdict on the last function seen, since these are asked at every turn. */
+/* @__NO_SIDE_EFFECTS__ */
+function unlessFake(): (post: Post | undefined) => Post | undefined {
+  let seen: Post | undefined;
+  let real: Post | undefined;
+  return (post) => {
+    if (post !== seen) real = post === undefined || isFake(post) ? undefined : post;
+    seen = post;
+    return real;
+  };
 }
 
-export function hasRealImmediate(): boolean {
-  return isHostsOwn(globalThis.setImmediate, "setImmediate");
+const realImmediate = unlessFake();
+const realNextTick = unlessFake();
+
+function immediate(): Post | undefined {
+  return realImmediate(globalThis.setImmediate) ?? realImmediate(nodeTimers?.setImmediate);
+}
+
+/** Whether a turn of the event loop is cheap, and the end of the microtask queue can be seen. */
+export function hasCheapTurns(): boolean {
+  return immediate() !== undefined && realNextTick(globalThis.process?.nextTick) !== undefined;
 }
 
 /** Calls `callback` from the event loop, once the microtask queue has emptied. */
 export function afterTurn(callback: () => void): void {
-  if (hasRealImmediate()) {
-    setImmediate(callback);
-    return;
+  const post = immediate();
+  if (post !== undefined) {
+    post(callback);
+  } else if (typeof MessageChannel === "undefined") {
+    setTimeout(callback);
+  } else {
+    // Fresh each time: Node drains up to 1,000 messages from a reused port before any timer runs.
+    const { port1, port2 } = new MessageChannel();
+    port1.onmessage = () => {
+      port1.close();
+      callback();
+    };
+    port2.postMessage(undefined);
   }
-  // Fresh each time: Node drains up to 1,000 messages from a reused port before any timer runs.
-  const { port1, port2 } = new MessageChannel();
-  port1.onmessage = () => {
-    port1.close();
-    callback();
-  };
-  port2.postMessage(undefined);
+}
+
+/** From a microtask: calls `callback` as soon as the microtask queue is empty, if the host can. */
+export function afterMicrotasks(callback: () => void): boolean {
+  const post = realNextTick(globalThis.process?.nextTick);
+  post?.(callback);
+  return post !== undefined;
 }

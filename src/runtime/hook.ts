@@ -4,6 +4,12 @@ import type { WaitKind } from "./wait-queue.js";
 /** How a lock is held: by one, by readers, or by counted permits. */
 export type HoldMode = "lock" | "read lock" | "permit";
 
+/** Keeps failures that reach no promise until it is asked for them. */
+export interface FailureHolder {
+  /** Those that nobody has been told of or has looked at. */
+  unheard(): readonly unknown[];
+}
+
 /**
  * The one place where debugging and testing attach. While a hook is set the scheduler grants no
  * credit, so every scheduling point passes through it, and the fast path never has to look.
@@ -25,10 +31,7 @@ export interface Hook {
   ready(wait: Runnable): void;
   /** `wait` is about to settle. */
   resume(wait: Runnable): void;
-  /**
-   * Follows `ready`, with the wait or the lane that stands for it. Returns true to take `runnable`
-   * instead of the run queue, and to resume it later.
-   */
+  /** Follows `ready`. Returns true to take `runnable` instead of the run queue, and resume it later. */
   schedule(runnable: Runnable): boolean;
   /** The answer to `shouldYield`, or `undefined` to leave it to the clock. */
   shouldYield(): boolean | undefined;
@@ -43,6 +46,8 @@ export interface Hook {
    * It must still be pending, and is not marked as handled.
    */
   external(promise: Promise<unknown>): void;
+  /** The caller has made a group, whose failure would be lost unless somebody asks for it. */
+  group(group: FailureHolder): void;
 }
 
 export let hook: Hook | undefined;

@@ -2,31 +2,23 @@
  * The P of this thread. See docs/internals.md for the terms.
  *
  * - A scheduling point spends one unit of credit and goes on at once (`runnext`), or else joins
- *   the run queue.
- * - Only `dispatch` grants credit. It is a microtask, so it reads the clock after those who
- *   spent the last grant have had their turn.
- * - A slice opens at the first scheduling point, and closes when the event loop next gets a turn.
+ *   the current flow.
+ * - Only a batch grants credit. The next is posted as a microtask, so it reads the clock after
+ *   those who spent the last grant have had their turn.
+ * - A stint lasts until the microtask queue is empty. Outside one, the current flow is `arrivals`.
+ * - A slice is the stints between two turns of the event loop.
  */
 import { checkOptions, checkPositive } from "./arguments.js";
-import { afterTurn, hasRealImmediate, realNow } from "./event-loop.js";
+import { afterMicrotasks, afterTurn, hasCheapTurns, realNow } from "./event-loop.js";
+import { isSinonFake } from "./fakes.js";
 import { type Hook, hook, setHook } from "./hook.js";
-import { type Runnable, RunQueue } from "./run-queue.js";
+import { Pace, SHORT_SLICE } from "./pace.js";
+import { type Runnable, RunQueue, TENURE } from "./run-queue.js";
 
-/** Scheduling points between clock readings. More would save little and overshoot the slice. */
-const MAX_BATCH = 32;
 /** Asking for more with this much left spares a short pipeline the trip through the run queue. */
 const LOW_CREDIT = 2;
-/** A batch that takes longer than this many milliseconds had goroutines that run long. */
-const LONG_BATCH = 1;
-/** After a long batch, the clock is read at every one of this many scheduling points. */
-const PROBATION = 256;
-/**
- * A batch grows by one for every four quick scheduling points. Doubling would overshoot, because a
- * goroutine's work may come several microtasks after it is resumed.
- */
-const TRUST_SHIFT = 2;
-/** The most that the first batch takes from a new backlog. */
-const FIRST_SERVED = 2;
+/** Microtasks that a wary dispatcher allows a goroutine to get to its work. Each costs 25 ns. */
+const PATIENCE = 128;
 /**
  * Sinon's clock, which vitest and jest use, takes a turn of the event loop to mean that all is idle.
  * With the usual slice one slow moment would let it jump past a goroutine, and make a test flaky.
@@ -35,27 +27,20 @@ const FAKED_SLICE = 250;
 
 export const settled: Promise<void> = /* @__PURE__ */ Promise.resolve();
 const queue = /* @__PURE__ */ new RunQueue();
+const pace = /* @__PURE__ */ new Pace();
 
-let timeSlice = 10;
-let sliceLength = timeSlice;
+/** What the user has set, if anything. */
+let timeSlice: number | undefined;
+/** `short` is a slice under load, which serves one flow and leaves the others to later turns. */
+let slice: "closed" | "long" | "short" = "closed";
+/** In an object, since V8 boxes a fraction anew each time it is stored in a variable. */
+const budget = { left: 0.5 };
+let inStint = false;
+let dispatchPending = false;
 let credit = 0;
 /** Credit granted plus goroutines resumed in this batch. */
-let batchSize = 0;
-/** Scheduling points since the slice opened or the probation ended. */
-let quickStreak = 0;
-/** Goroutines resumed since the run queue was last empty. */
-let backlogServed = 0;
-let dispatchPending = false;
-let sliceOpen = false;
-/** False for a slice that follows a turn, until it has run someone: even a tiny one makes progress. */
-let sliceUsed = true;
-let preempted = false;
-/** Whether the turn that will close this slice is sure to come after timers and I/O. */
-let fullTurnAhead = false;
-/** In an object, since V8 boxes a fraction anew each time it is stored in a variable. */
-const times = { sliceStart: 0.5, batchStart: 0.5 };
-let switches = 0;
-let preemptions = 0;
+let granted = 0;
+const counts = { turns: 0, switches: 0, preemptions: 0 };
 
 /** True if the caller may settle its promise at once. */
 export function spendCredit(): boolean {
@@ -64,26 +49,19 @@ export function spendCredit(): boolean {
   return true;
 }
 
-/** Queues a goroutine that was woken or spawned. */
+/** Queues a goroutine that was woken or spawned, or is out of credit. */
 export function schedule(runnable: Runnable): void {
   if (hook?.schedule(runnable)) return;
-  queue.put(runnable);
+  queue.current.push(runnable);
   requestDispatch();
 }
 
-/** Queues a goroutine that yields, behind everything else. */
-export function scheduleLast(runnable: Runnable): void {
+/** Queues a goroutine that yields: behind everything else, unless it only heeds `shouldYield`. */
+export function scheduleYielding(runnable: Runnable): void {
   if (hook?.schedule(runnable)) return;
-  queue.global.push(runnable);
+  const { current, global } = queue;
+  (current !== global && sliceSpent() ? current : global).push(runnable);
   requestDispatch();
-}
-
-/** Queues the running goroutine, which is out of credit, and preempts it if the slice is spent. */
-export function scheduleRunning(runnable: Runnable): void {
-  // After a preemption the caller is a fresh I/O or timer callback, which did not spend the slice.
-  // A full batch means quick goroutines, for which the reading in `dispatch` is soon enough.
-  if (!preempted && batchSize < MAX_BATCH && sliceSpent()) scheduleLast(runnable);
-  else schedule(runnable);
 }
 
 /**
@@ -93,102 +71,157 @@ export function shouldYield(): boolean {
   return hook?.shouldYield() ?? sliceSpent();
 }
 
-function sliceSpent(): boolean {
-  if (sliceOpen) return realNow() - times.sliceStart >= sliceLength;
-  openSlice();
-  return false;
+/** A number that changes at the next turn of the event loop. */
+export function currentTurn(): number {
+  if (slice === "closed") openSlice();
+  return counts.turns;
 }
 
-/** A real-time reading that is at most one batch old, and free while goroutines run short. */
-export function recentNow(): number {
-  return credit > 0 ? times.batchStart : realNow();
+function sliceSpent(): boolean {
+  if (!inStint) requestDispatch();
+  return realNow() - pace.readAt >= allowance();
+}
+
+/** Milliseconds left to the current flow. What I/O brings does not wait for the next slice. */
+function allowance(): number {
+  const { current, arrivals } = queue;
+  return current === arrivals ? Math.max(budget.left, SHORT_SLICE - current.used) : budget.left;
 }
 
 function requestDispatch(): void {
-  if (dispatchPending || preempted) return;
-  if (!sliceOpen) openSlice();
+  if (dispatchPending) return;
   dispatchPending = true;
-  settled.then(dispatch);
+  if (inStint) {
+    settled.then(dispatch);
+    return;
+  }
+  inStint = true;
+  pace.read(realNow());
+  if (slice === "closed") openSlice();
+  settled.then(beginStint);
+}
+
+function beginStint(): void {
+  afterMicrotasks(endStint);
+  dispatch();
 }
 
 function dispatch(): void {
   dispatchPending = false;
-  const now = realNow();
+  // Old work can wait until each step has truly ended. Fresh work must stay ahead of `nextTick`.
+  if (granted > 0 && pace.wary && slice === "short" && queue.current === queue.global) return;
   endBatch();
-  if (now - times.batchStart > LONG_BATCH) quickStreak = -PROBATION;
-  times.batchStart = now;
-  if (sliceUsed && now - times.sliceStart >= sliceLength) {
-    preempted = true;
-    preemptions++;
-    hook?.preempt();
-    return;
-  }
+  if (budget.left > 0 && slice === "long") queue.pick();
+  if (allowance() > 0) runBatch();
+  else if (!hasCheapTurns()) endStint();
+}
 
-  sliceUsed = true;
-  batchSize = Math.min(MAX_BATCH, Math.max(1, quickStreak >> TRUST_SHIFT));
-  // A new backlog is of unknown weight, however quick the goroutines before it were.
-  const resumed = Math.min(
-    queue.length,
-    (batchSize + 1) >> 1,
-    FIRST_SERVED + (backlogServed >> TRUST_SHIFT),
-  );
-  if (hook) batchSize = resumed;
-  credit = batchSize - resumed;
-  for (let i = 0; i < resumed; i++) queue.take().resume();
-
-  if (queue.length === 0) {
-    backlogServed = 0;
+function runBatch(): void {
+  const flow = queue.current;
+  const size = pace.wary ? 1 : flow.batch;
+  const resumed = Math.min(flow.length, (size + 1) >> 1);
+  granted = hook === undefined ? size : resumed;
+  credit = granted - resumed;
+  for (let i = 0; i < resumed; i++) flow.shift().resume();
+  if (flow.length === 0 && (slice === "short" || !queue.hasWork)) return;
+  if (pace.wary && flow.length > LOW_CREDIT && !(slice === "short" && flow === queue.global)) {
+    dispatchAfter(PATIENCE);
   } else {
-    backlogServed += resumed;
     requestDispatch();
   }
 }
 
+function dispatchAfter(microtasks: number): void {
+  let left = microtasks;
+  const wait = (): unknown => settled.then(--left > 0 ? wait : dispatch);
+  dispatchPending = true;
+  wait();
+}
+
 function endBatch(): void {
-  const used = batchSize - credit;
-  switches += used;
-  quickStreak += used;
-  batchSize = credit = 0;
+  const flow = queue.current;
+  const ms = pace.read(realNow());
+  const steps = granted - credit;
+  counts.switches += steps;
+  granted = credit = 0;
+  budget.left -= ms;
+  if (steps > 0) flow.batch = pace.nextBatch(flow.batch, steps, ms);
+  queue.charge(ms);
+  pace.learn(ms, flow.used);
+}
+
+function endStint(): void {
+  if (!inStint) return;
+  endBatch();
+  inStint = false;
+  if (queue.current.length > 0 && allowance() > 0) {
+    requestDispatch();
+    return;
+  }
+  queue.current = queue.arrivals;
+  // Again, since workerd drops what a request has posted once that request is over.
+  if (queue.hasWork) closeSliceAfterTurn();
 }
 
 function openSlice(): void {
-  sliceOpen = true;
-  sliceLength = "clock" in setTimeout ? Math.max(timeSlice, FAKED_SLICE) : timeSlice;
-  times.sliceStart = times.batchStart = realNow();
-  afterTurn(closeSlice);
+  const faked = isSinonFake(setTimeout);
+  slice = timeSlice === undefined && !faked && pace.loaded && hasCheapTurns() ? "short" : "long";
+  budget.left =
+    slice === "short" ? SHORT_SLICE : Math.max(timeSlice ?? TENURE, faked ? FAKED_SLICE : 0);
+  closeSliceAfterTurn();
+}
+
+function closeSliceAfterTurn(): void {
+  const turn = counts.turns;
+  afterTurn(() => {
+    if (turn === counts.turns) closeSlice();
+  });
 }
 
 function closeSlice(): void {
-  // An immediate posted from a timer or from I/O runs before the loop gets back to either.
-  if (preempted && !fullTurnAhead && hasRealImmediate()) {
-    fullTurnAhead = true;
-    afterTurn(closeSlice);
-    return;
-  }
-  endBatch();
-  quickStreak = Math.min(quickStreak, 0);
-  fullTurnAhead = preempted;
-  sliceUsed = !preempted;
-  sliceOpen = preempted = false;
-  if (queue.length > 0) requestDispatch();
+  endStint();
+  counts.turns++;
+  slice = "closed";
+  queue.rotate();
+  if (!queue.hasWork) return;
+  counts.preemptions++;
+  hook?.preempt();
+  queue.pick();
+  requestDispatch();
+  // Unfinished requests pile up when they come faster than they end, so they get more of each turn.
+  const extraSlices = Math.min((queue.unfinished.length >> 3) ** 2, TENURE / SHORT_SLICE);
+  for (let i = 0; i < extraSlices; i++) afterTurn(serveAnotherFlow);
+}
+
+function serveAnotherFlow(): void {
+  if (slice !== "short" || inStint || !queue.hasWork) return;
+  budget.left = SHORT_SLICE;
+  queue.rotate();
+  queue.pick();
+  requestDispatch();
 }
 
 /** Settings for {@link configure}. */
 export interface SchedulerOptions {
-  /** Milliseconds that goroutines may run before the event loop gets a turn. 10 by default. */
+  /**
+   * Milliseconds that goroutines may run before the event loop gets a turn. By default it is 10 on
+   * a quiet thread, and on Node 0.1 under sustained load.
+   */
   timeSlice?: number | undefined;
 }
 
 /** Changes the scheduler's settings for this thread. */
 export function configure(options: SchedulerOptions): void {
   checkOptions(options, ["timeSlice"]);
-  const { timeSlice: next = timeSlice } = options;
-  checkPositive("timeSlice", next);
-  timeSlice = sliceLength = next;
+  if (options.timeSlice === undefined) return;
+  checkPositive("timeSlice", options.timeSlice);
+  budget.left = timeSlice = options.timeSlice;
+  if (slice === "short") slice = "long";
 }
 
 export function attachHook(next: Hook | undefined): void {
-  endBatch();
+  granted -= credit;
+  credit = 0;
   setHook(next);
 }
 
@@ -197,9 +230,9 @@ export function schedulerCounts(): Record<
   number
 > {
   return {
-    localQueue: queue.local.length,
+    localQueue: queue.localLength,
     globalQueue: queue.global.length,
-    switches: switches + batchSize - credit,
-    preemptions,
+    switches: counts.switches + granted - credit,
+    preemptions: counts.preemptions,
   };
 }

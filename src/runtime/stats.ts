@@ -1,5 +1,5 @@
-import { liveGoroutines } from "./go.js";
 import { schedulerCounts } from "./scheduler.js";
+import { liveGoroutines } from "./task.js";
 import { waitKinds } from "./wait-queue.js";
 
 /** A snapshot of this thread's scheduler. */
@@ -8,7 +8,7 @@ export interface Stats {
   goroutines: number;
   /** Calls that are blocked. */
   parked: number;
-  /** Goroutines in the local run queue, at most 256. */
+  /** Goroutines in the local run queue, which holds fresh work. */
   localQueue: number;
   /** Goroutines in the global run queue. */
   globalQueue: number;

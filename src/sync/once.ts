@@ -1,6 +1,7 @@
 import { checkFunction } from "../runtime/arguments.js";
 import { type Ctx, liveSource } from "../runtime/cancellation.js";
-import { goSupervised, ignore, Supervisor } from "../runtime/go.js";
+import { asSharedFailure } from "../runtime/failures.js";
+import { NO_ARGUMENTS, type Supervisor, Task } from "../runtime/task.js";
 import { failAll, proceedWith, refuse, Wait, wakeAll } from "../runtime/wait.js";
 import { WaitQueue, waitKind } from "../runtime/wait-queue.js";
 
@@ -31,19 +32,15 @@ export class Once {
 
   #start(fn: () => unknown): void {
     this.#state = "running";
-    const supervisor = new Supervisor(
-      (value) => {
-        this.#state = "returned";
-        this.#outcome = value;
-        wakeAll(this.#waiters, value);
+    const supervisor: Supervisor = {
+      absorbs: true,
+      ended: ({ began }, outcome, failed) => {
+        this.#state = failed ? "threw" : "returned";
+        this.#outcome = failed ? asSharedFailure(outcome, began) : outcome;
+        (failed ? failAll : wakeAll)(this.#waiters, this.#outcome);
       },
-      (error) => {
-        this.#state = "threw";
-        this.#outcome = error;
-        failAll(this.#waiters, error);
-      },
-    );
-    goSupervised(fn, [], supervisor).catch(ignore);
+    };
+    new Task(fn, NO_ARGUMENTS, supervisor).start();
   }
 }
 

@@ -1,7 +1,8 @@
 import { badNumber, checkFunction } from "../runtime/arguments.js";
 import { type Ctx, liveSource } from "../runtime/cancellation.js";
 import { Panic } from "../runtime/errors.js";
-import { goSupervised, Supervisor } from "../runtime/go.js";
+import { introduce } from "../runtime/go.js";
+import { type Supervisor, Task } from "../runtime/task.js";
 import { proceed, refuse, Wait, wakeAll } from "../runtime/wait.js";
 import { WaitQueue, waitKind } from "../runtime/wait-queue.js";
 
@@ -11,7 +12,7 @@ const WAITING = waitKind("WaitGroup.wait");
 export class WaitGroup {
   #count = 0;
   readonly #waiters = new WaitQueue();
-  readonly #supervisor = new Supervisor(() => this.done());
+  readonly #supervisor: Supervisor = { ended: () => this.done() };
 
   /** Adds `n`, which may be negative. Panics, changing nothing, if the count would fall below 0. */
   add(n = 1): void {
@@ -30,11 +31,12 @@ export class WaitGroup {
   go<A extends unknown[], R>(fn: (...args: A) => R, ...args: A): Promise<Awaited<R>> {
     try {
       checkFunction("fn", fn);
+      const task = new Task(fn as () => R, introduce(args), this.#supervisor);
+      this.#count++;
+      return task.start().result;
     } catch (error) {
       return refuse(error);
     }
-    this.#count++;
-    return goSupervised(fn, args, this.#supervisor);
   }
 
   /** Waits until the count is 0. Cancelling abandons only the wait: the tasks go on. */

@@ -1,13 +1,15 @@
-import { asContext } from "../context/as-context.js";
 import type { Context } from "../context/context.js";
 import { type Cancel, withCancel } from "../context/derive.js";
 import { checkFunction, checkLimit, checkOptions } from "../runtime/arguments.js";
 import { type Ctx, liveSource, sourceOf, watch } from "../runtime/cancellation.js";
-import { DeadlineExceededError, isCancellation, Panic } from "../runtime/errors.js";
-import { RingBuffer } from "../runtime/ring-buffer.js";
+import { CanceledError, Panic } from "../runtime/errors.js";
+import { decidingLink, ignore, isTimeout, originalOf } from "../runtime/failures.js";
+import { hook } from "../runtime/hook.js";
+import type { Supervisor } from "../runtime/task.js";
 import { type CancelSource, failAll, proceed, refuse, Wait, wakeAll } from "../runtime/wait.js";
 import { WaitQueue, waitKind } from "../runtime/wait-queue.js";
 import { Slots } from "./slots.js";
+import { Ticket } from "./ticket.js";
 
 const AWAITING_SLOT = waitKind("ErrGroup.go");
 const WAITING = waitKind("ErrGroup.wait");
@@ -19,7 +21,7 @@ export interface ErrGroupOptions {
 }
 
 /** Runs tasks that succeed or fail together. They start in the order given. */
-export class ErrGroup {
+export class ErrGroup implements AsyncDisposable {
   /** What the tasks get. It ends with the parent, at the first error, or when `wait` settles. */
   readonly ctx: Context;
   readonly #cancel: Cancel;
@@ -27,10 +29,21 @@ export class ErrGroup {
   readonly #source: CancelSource;
   readonly #slots: Slots;
   readonly #waiters = new WaitQueue();
-  readonly #unstarted = new RingBuffer<(ctx: Context) => unknown>();
+  readonly #args: [ctx: Context];
+  readonly #supervisor: Supervisor<Ticket> = {
+    absorbs: true,
+    ended: (ticket, outcome, failed) => {
+      if (failed) this.#record(outcome);
+      this.#slots.ended(ticket, outcome, failed);
+      if (this.#slots.running === 0 && this.#waiters.head !== undefined) this.#finish();
+    },
+  };
   readonly #errors: unknown[] = [];
   /** Boxed, since a task may throw `undefined`. */
   #failure: { error: unknown } | undefined;
+  /** Whether `wait` or leaving the scope has thrown the first of `errors`. */
+  #reported = false;
+  #errorsRead = false;
   #skipped = false;
   #finished = false;
 
@@ -40,20 +53,18 @@ export class ErrGroup {
     checkOptions(options, ["limit"]);
     const { limit = Infinity } = options;
     checkLimit("limit", limit, 1);
-    [this.ctx, this.#cancel] = withCancel(asContext(parent));
+    [this.ctx, this.#cancel] = withCancel(parent);
+    this.#args = [this.ctx];
     this.#source = sourceOf(this.ctx);
-    this.#slots = new Slots(limit, AWAITING_SLOT, {
-      threw: (error) => this.#record(error),
-      emptied: () => {
-        if (this.#waiters.head !== undefined) this.#finish();
-      },
-    });
+    this.#slots = new Slots(limit, AWAITING_SLOT);
     // One watch for the group is cheaper than a place with the context for each waiting task.
     if (limit !== Infinity && !this.#source.ended()) watch(this.#source, () => this.#skipWaiting());
+    hook?.group({ unheard: () => (this.#reported || this.#errorsRead ? [] : this.#errors) });
   }
 
-  /** Every failure so far, in order, but for those that only echo the group's cancellation. */
+  /** Every failure so far, in order, but for those that the group's own ending caused. */
   get errors(): readonly unknown[] {
+    this.#errorsRead ||= this.#errors.length > 0;
     return this.#errors;
   }
 
@@ -70,7 +81,7 @@ export class ErrGroup {
       this.#skipped = true;
       return proceed();
     }
-    return this.#submit(fn);
+    return this.#submit(fn).promise.then(ignore, ignore);
   }
 
   /** Like {@link go}, but gives false, and changes nothing, if the task cannot start at once. */
@@ -99,6 +110,20 @@ export class ErrGroup {
     }
   }
 
+  /**
+   * For `await using`: cancels what is left and waits for it. Rejects with the first of
+   * {@link errors}, unless `wait` has already done so.
+   */
+  async [Symbol.asyncDispose](): Promise<void> {
+    this.#cancel();
+    if (this.#slots.running === 0) await proceed();
+    else await new Wait().join(this.#slots.idle, undefined).park(WAITING, undefined);
+    this.#finished = true;
+    if (this.#reported || this.#errors.length === 0) return;
+    this.#reported = true;
+    throw this.#errors[0];
+  }
+
   #accepts(fn: unknown): boolean {
     checkFunction("fn", fn);
     if (this.#finished) throw new Panic("errgroup: go after wait has returned");
@@ -106,23 +131,15 @@ export class ErrGroup {
     return !this.#source.ended();
   }
 
-  #submit(fn: (ctx: Context) => unknown): Promise<void> {
-    const start = new Wait<void>();
-    this.#unstarted.push(fn);
-    this.#slots.submit(fn, this.#runOldest, this.ctx, undefined, start as Wait);
-    return start.promise;
+  #submit(fn: (ctx: Context) => unknown): Ticket {
+    const ticket = new Ticket(fn, this.#args, this.#supervisor);
+    this.#slots.submit(ticket, undefined);
+    return ticket;
   }
 
-  /** The body of every task, since they start in order. It finds nothing for one that is skipped. */
-  readonly #runOldest = (): unknown =>
-    this.#unstarted.length > 0 ? this.#unstarted.shift()(this.ctx) : undefined;
-
-  /** Lets the waiting tasks through with nothing to do, so that their promises resolve. */
   #skipWaiting(): void {
-    const { waiting } = this.#slots;
-    this.#skipped ||= waiting > 0;
-    for (let i = 0; i < waiting; i++) this.#unstarted.pop();
-    this.#slots.resize(Infinity);
+    this.#skipped ||= this.#slots.waiting > 0;
+    this.#slots.rejectWaiting(this.#source.reason());
   }
 
   #record(error: unknown): void {
@@ -134,14 +151,21 @@ export class ErrGroup {
   #isEcho(error: unknown): boolean {
     const ending = this.ctx.err();
     if (ending === undefined) return false;
-    if (error === ending || error === this.ctx.cause()) return true;
-    // Any other deadline was the task's own.
-    return isCancellation(error) && !(error instanceof DeadlineExceededError);
+    const cause = this.ctx.cause();
+    if (error === cause) return true;
+    const link = decidingLink(error);
+    if (link === undefined) return false;
+    // Some APIs answer an abort with an error that does not say whose it was.
+    if (!isTimeout(link) && !(link instanceof CanceledError)) return true;
+    // An outside signal's timeout is the cause of the ending, and so is a wrapped one's reason.
+    const fromSignal = this.#failure?.error !== cause && (link === cause || link.cause === cause);
+    return originalOf(link) === ending || link.cause === ending || fromSignal;
   }
 
   #finish(): void {
     this.#finished = true;
     if (this.#skipped) this.#failure ??= { error: this.#parent.reason() };
+    this.#reported ||= this.#errors.length > 0 && this.#errors[0] === this.#failure?.error;
     // Before the cancellation, since a caller may be waiting under the group's own context.
     if (this.#failure === undefined) wakeAll(this.#waiters);
     else failAll(this.#waiters, this.#failure.error);

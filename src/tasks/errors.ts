@@ -1,4 +1,4 @@
-/** A task was refused because as many as `maxWaiting` were waiting already. */
+/** A task never ran: it was refused or displaced at `maxWaiting`, or had waited for `maxWait`. */
 export class PoolFullError extends Error {
   /** Always `"PoolFullError"`. */
   override readonly name: string = "PoolFullError";

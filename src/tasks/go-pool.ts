@@ -1,15 +1,22 @@
 import type { Source } from "../chan/pull.js";
 import { asContext } from "../context/as-context.js";
-import type { Context } from "../context/context.js";
-import { checkBoolean, checkFunction, checkLimit, checkOptions } from "../runtime/arguments.js";
-import { type Ctx, liveSource, sourceOf } from "../runtime/cancellation.js";
+import { type Context, root } from "../context/context.js";
+import {
+  badNumber,
+  checkBoolean,
+  checkFunction,
+  checkLimit,
+  checkOptions,
+} from "../runtime/arguments.js";
+import { type Ctx, findSource, liveSource, sourceOf } from "../runtime/cancellation.js";
 import { refuseTask } from "../runtime/go.js";
 import { type CancelSource, refuse } from "../runtime/wait.js";
 import { waitKind } from "../runtime/wait-queue.js";
 import { drain } from "./drain.js";
 import { PoolClosedError, PoolFullError } from "./errors.js";
 import { PoolMap } from "./pool-map.js";
-import { Slots } from "./slots.js";
+import { PLAIN, type Rank, Slots } from "./slots.js";
+import { Ticket } from "./ticket.js";
 
 const AWAITING_SLOT = waitKind("GoPool.run");
 const DRAINING = waitKind("GoPool.close");
@@ -18,30 +25,87 @@ const DRAINING = waitKind("GoPool.close");
 export interface GoPoolOptions {
   /** How many tasks may wait for a slot; no limit by default. */
   maxWaiting?: number | undefined;
+  /** Milliseconds for which a task may wait for a slot; no limit by default. */
+  maxWait?: number | undefined;
+  /** How many slots the tasks of one key may hold; no limit by default. 1 runs them one at a time. */
+  perKey?: number | undefined;
+  /** False lets an overloaded pool start tasks that have too little time left to finish. */
+  shed?: boolean | undefined;
+}
+
+/** Options for one task of a {@link GoPool}. */
+export interface RunOptions {
+  /** Withdraws the task while it waits, and is what its function gets. */
+  ctx?: Ctx | undefined;
+  /** Whose task it is. Keys share the slots evenly, and compare as in a `Map`. */
+  key?: unknown;
+  /** A free slot goes to the highest that can run; 0 by default. */
+  priority?: number | undefined;
+}
+
+/** A snapshot of a {@link GoPool}. The last five are totals. */
+export interface GoPoolStats {
+  /** How many tasks may run at once. */
+  size: number;
+  /** Tasks that hold a slot. */
+  running: number;
+  /** Tasks that wait for one. */
+  waiting: number;
+  /** Tasks that were given a slot. */
+  started: number;
+  /** Those of them that threw. */
+  failed: number;
+  /** Tasks that the pool turned away: refused as full, displaced, past `maxWait`, or too late. */
+  shed: number;
+  /** Milliseconds that tasks waited before they got a slot, since `stats` was first called. */
+  waitMs: number;
+  /** Milliseconds that tasks held a slot, since `stats` was first called. */
+  runMs: number;
 }
 
 /** Options for {@link GoPool.map}. */
-export interface MapOptions {
+export interface MapOptions extends RunOptions {
   /** Cancels the mapping. */
   ctx?: Ctx | undefined;
   /** False gives results as they come, instead of in the order of their items. */
   ordered?: boolean | undefined;
 }
 
-/** Runs tasks as goroutines, in the order given and at most `size` at a time. */
+const RUN_OPTIONS = ["ctx", "key", "priority"];
+const NO_CONTEXT = [root] as const;
+
+function checkPriority(priority: number | undefined): void {
+  if (priority === undefined || (typeof priority === "number" && !Number.isNaN(priority))) return;
+  throw badNumber("priority", "a number", priority);
+}
+
+/** Whatever is neither options nor a `ctx` is then refused as a `ctx`. */
+function isOptions(given: Ctx | RunOptions | undefined): given is RunOptions {
+  return (
+    Object.prototype.toString.call(given) === "[object Object]" && findSource(given) === undefined
+  );
+}
+
+/**
+ * Runs tasks as goroutines, at most `size` at a time. A free slot goes to the highest priority, then
+ * to the key that holds the fewest slots. Within a key and a priority, tasks start in the order given.
+ */
 export class GoPool implements AsyncDisposable {
   readonly #slots: Slots;
-  readonly #maxWaiting: number;
   #closed = false;
 
   /** @param size How many tasks may run at once. */
   constructor(size: number, options: GoPoolOptions = {}) {
     checkLimit("size", size, 1);
-    checkOptions(options, ["maxWaiting"]);
-    const { maxWaiting = Infinity } = options;
+    checkOptions(options, ["maxWaiting", "maxWait", "perKey", "shed"]);
+    const { maxWaiting = Infinity, maxWait = Infinity, perKey = Infinity, shed = true } = options;
     checkLimit("maxWaiting", maxWaiting, 0);
-    this.#slots = new Slots(size, AWAITING_SLOT);
-    this.#maxWaiting = maxWaiting;
+    if (typeof maxWait !== "number" || !(maxWait >= 0)) {
+      throw badNumber("maxWait", "a number of at least 0", maxWait);
+    }
+    checkLimit("perKey", perKey, 1);
+    checkBoolean("shed", shed);
+    this.#slots = new Slots(size, AWAITING_SLOT, { maxWaiting, maxWait, perKey, shed });
   }
 
   /** How many tasks may run at once. */
@@ -59,37 +123,57 @@ export class GoPool implements AsyncDisposable {
     return this.#slots.waiting;
   }
 
-  /**
-   * Runs `fn(ctx)` once a slot is free, and gives its result. Rejects with `PoolFullError` beyond
-   * `maxWaiting`, and with `PoolClosedError` after {@link close}.
-   *
-   * A cancelled task that is still waiting leaves at once and never runs. One that has a slot keeps
-   * it, and settles with its own result. As with `go`, a cancellation is never reported as unhandled.
-   */
-  run<R>(fn: (ctx: Context) => R, ctx?: Ctx): Promise<Awaited<R>> {
-    return this.tryRun(fn, ctx) ?? refuse(new PoolFullError());
+  /** Reads the pool's counters. Tasks are timed from the first call on, so that others do not pay. */
+  stats(): GoPoolStats {
+    const { size, running, waiting, totals } = this.#slots;
+    this.#slots.timed = true;
+    return { size, running, waiting, ...totals };
   }
 
-  /** Like {@link run}, but gives `undefined` where that would reject with `PoolFullError`. */
-  tryRun<R>(fn: (ctx: Context) => R, ctx?: Ctx): Promise<Awaited<R>> | undefined {
+  /**
+   * Runs `fn(ctx)` once a slot is free, and gives its result. Rejects with `PoolClosedError` after
+   * {@link close}, and with `PoolFullError` if it is refused or displaced at `maxWaiting`, or has
+   * waited for `maxWait`. Under overload, a waiting task with too little time left to finish rejects
+   * with a `DeadlineExceededError` before its deadline.
+   *
+   * A cancelled task that is still waiting leaves at once and never runs. One that has a slot keeps
+   * it, and settles with its own result. Which failures are quiet is as with `go`.
+   */
+  run<R>(fn: (ctx: Context) => R, options?: Ctx | RunOptions): Promise<Awaited<R>> {
+    return this.tryRun(fn, options) ?? refuse(new PoolFullError());
+  }
+
+  /** Like {@link run}, but gives `undefined` where that would at once reject with `PoolFullError`. */
+  tryRun<R>(fn: (ctx: Context) => R, options?: Ctx | RunOptions): Promise<Awaited<R>> | undefined {
     try {
       checkFunction("fn", fn);
+      let ctx = options as Ctx | undefined;
+      let rank: Rank = PLAIN;
+      if (options !== undefined && isOptions(options)) {
+        checkOptions(options, RUN_OPTIONS);
+        checkPriority(options.priority);
+        ctx = options.ctx;
+        rank = options;
+      }
       const source = this.#admissible(ctx);
       const slots = this.#slots;
-      if (slots.running >= slots.size && slots.waiting >= this.#maxWaiting) return undefined;
-      return slots.submit(fn, fn, asContext(ctx), source);
+      if (!slots.makeRoom(rank)) return undefined;
+      const ticket = new Ticket(fn, ctx === undefined ? NO_CONTEXT : [asContext(ctx)], slots);
+      slots.submit(ticket, source, rank);
+      return ticket.result;
     } catch (error) {
       return refuseTask(error);
     }
   }
 
   /**
-   * Gives `fn(item, ctx)` for each item. It pulls lazily, holds at most twice `size` items, and is
-   * not subject to `maxWaiting`.
+   * Gives `fn(item, ctx)` for each item. It pulls lazily and holds at most twice `size` items. Its
+   * tasks are never refused, displaced, timed out or shed.
    *
-   * On an error, a cancellation or an early exit it cancels the tasks, waits for them, and releases
-   * the source. Items that it has pulled and not delivered are then dropped. The `ctx` given to `fn`
-   * ends with the iteration.
+   * If the source fails, what was pulled is finished and delivered first. If `fn` fails, the other
+   * tasks are cancelled and awaited, and what succeeded is delivered first: in order, up to the first
+   * gap. A cancellation or an early exit cancels the tasks, waits for them, and delivers no more. The
+   * source is always released, and the `ctx` given to `fn` ends with the iteration.
    */
   map<T, R>(
     source: Source<T>,
@@ -97,9 +181,10 @@ export class GoPool implements AsyncDisposable {
     options: MapOptions = {},
   ): AsyncIterableIterator<Awaited<R>> {
     checkFunction("fn", fn);
-    checkOptions(options, ["ctx", "ordered"]);
-    const { ctx, ordered = true } = options;
+    checkOptions(options, [...RUN_OPTIONS, "ordered"]);
+    const { ctx, key, priority, ordered = true } = options;
     if (ctx !== undefined) sourceOf(ctx);
+    checkPriority(priority);
     checkBoolean("ordered", ordered);
     return new PoolMap(
       this.#slots,
@@ -107,6 +192,7 @@ export class GoPool implements AsyncDisposable {
       source,
       fn,
       ordered,
+      { key, priority, guaranteed: true },
       ctx,
     );
   }

@@ -7,15 +7,19 @@ import {
   checkOptions,
 } from "../runtime/arguments.js";
 import { type Ctx, liveSource, sourceOf, watch } from "../runtime/cancellation.js";
-import { CanceledError } from "../runtime/errors.js";
-import { excuseCancellation, ignore, refuseTask, runNow, spawn } from "../runtime/go.js";
+import { excuseIfQuiet, ignore } from "../runtime/failures.js";
+import { introduce, refuseTask } from "../runtime/go.js";
 import { hook } from "../runtime/hook.js";
-import { Lane } from "../runtime/lane.js";
-import { spendCredit } from "../runtime/scheduler.js";
-import { type CancelSource, gosched, proceed, Wait } from "../runtime/wait.js";
-import { waitKind } from "../runtime/wait-queue.js";
+import { RingBuffer } from "../runtime/ring-buffer.js";
+import { currentTurn } from "../runtime/scheduler.js";
+import { type Lane, Task } from "../runtime/task.js";
+import { type CancelSource, gosched, proceed } from "../runtime/wait.js";
 
-const AWAITING_SLOT = waitKind("limit");
+/**
+ * While no more calls than this hold slots, each begins before any timer, as code written for
+ * `p-limit` expects. More could hold the event loop, so they take their turns in the run queue.
+ */
+const PROMPT_CALLS = 32;
 
 /**
  * `p-limit`'s function: call it with `fn, ...args`, or use `map`, `clearQueue`, `activeCount`,
@@ -31,32 +35,11 @@ export interface LimitOptions {
   rejectOnClear?: boolean | undefined;
 }
 
-/** Shared by the calls made between two clearings of the queue; the second fills it in. */
-interface Clearing {
-  reason?: unknown;
-}
-
-interface Call {
-  readonly fn: () => unknown;
-  readonly body: () => unknown;
-  /** It did not get a slot at once. */
-  queued: boolean;
-  /** Set until the call starts. */
-  clearing: Clearing | undefined;
-  /** Shows a queued call to the hook. Without one a count will do, at half the memory. */
-  shown: Wait | undefined;
-}
-
 /** `p-limit` keeps the queue and the slots. This adds the scheduler and the context. */
 class Limiter {
   readonly slots: PLimitFunction;
-  private readonly lane = new Lane();
+  private readonly lane: Lane = new RingBuffer();
   private readonly source: CancelSource | undefined;
-  /** Calls that have a slot and wait for the thread. No later one may overtake them. */
-  private inLane = 0;
-  private clearing: Clearing = {};
-  /** The queue's length when it was last added to the statistics. */
-  private counted = 0;
   private unwatch: (() => void) | undefined = undefined;
 
   constructor(
@@ -67,104 +50,94 @@ class Limiter {
     this.slots = pLimit({ concurrency, rejectOnClear: true });
   }
 
-  call(fn: (...args: unknown[]) => unknown, args: unknown[]): Promise<unknown> {
+  /** @param judged Hears of a failure, with the moment at which `fn` began if it did. */
+  call(
+    fn: (...args: unknown[]) => unknown,
+    args: unknown[],
+    judged?: (error: unknown, began: number | undefined) => void,
+  ): Promise<unknown> {
     try {
       checkFunction("fn", fn);
       liveSource(this.ctx);
+      introduce(args);
     } catch (error) {
       return refuseTask(error);
     }
-    const body = args.length === 0 ? fn : () => fn(...args);
-    const call: Call = { fn, body, queued: false, clearing: this.clearing, shown: undefined };
-    const result: Promise<unknown> = this.slots(this.begin, call).catch((error) => {
-      hide(call);
-      if (call.clearing === undefined) return rethrowExcused(result, error);
+    let task: Task | undefined;
+    const queued = this.slots.activeCount >= this.slots.concurrency;
+    const begin = (): Promise<unknown> => {
+      this.watchWhileQueued();
+      if (queued) liveSource(this.ctx);
+      task = new Task(fn, args);
+      return this.run(task);
+    };
+    const result: Promise<unknown> = this.slots(begin).catch(async (thrown) => {
+      // Also lets gopark meet the signal's own reason, with which `fetch` rejects.
+      const ending = this.source?.ended() ? this.source.reason() : undefined;
       // `p-limit` rejects cleared calls all at once, and with an error of its own.
-      result.catch(ignore);
-      const { reason } = call.clearing;
-      return gosched().then(() => rethrowExcused(result, reason));
+      if (task === undefined) await gosched();
+      const error = task === undefined ? (ending ?? thrown) : thrown;
+      excuseIfQuiet(result, error, task?.began);
+      judged?.(error, task?.began);
+      throw error;
     });
-    this.queueChanged();
-    call.queued = this.counted > 0;
-    if (hook !== undefined && call.queued) {
-      call.shown = new Wait();
-      hook.park(call.shown, AWAITING_SLOT, undefined);
-    }
+    this.watchWhileQueued();
     return result;
   }
 
   /** `p-limit`'s own `map` would go straight to its queue. */
-  async map(items: Iterable<unknown>, fn: (...args: unknown[]) => unknown): Promise<unknown[]> {
+  map(items: Iterable<unknown>, fn: (...args: unknown[]) => unknown): Promise<unknown[]> {
     const calls: Promise<unknown>[] = [];
-    try {
+    let first: { error: unknown; began: number | undefined } | undefined;
+    const judged = (error: unknown, began: number | undefined): void => {
+      first ??= { error, began };
+    };
+    const gather = async (): Promise<unknown[]> => {
       if (typeof items?.[Symbol.iterator] !== "function")
         throw badType("items", "an iterable", items);
       checkFunction("fn", fn);
       liveSource(this.ctx);
-      for (const item of items) calls.push(this.call(fn, [item, calls.length]));
+      for (const item of items) calls.push(this.call(fn, [item, calls.length], judged));
       return await Promise.all(calls);
-    } catch (error) {
-      for (const call of calls) call.catch(ignore);
-      throw error;
+    };
+    const results: Promise<unknown[]> = gather()
+      .catch((error) => {
+        for (const call of calls) call.catch(ignore);
+        excuseIfQuiet(results, error, first?.began);
+        throw error;
+      })
+      .finally(proceed);
+    return results;
+  }
+
+  clear(): void {
+    this.slots.clearQueue();
+    this.watchWhileQueued();
+  }
+
+  /** A call that never met the event loop passes a scheduling point before it frees its slot. */
+  private async run(task: Task): Promise<unknown> {
+    const turn = currentTurn();
+    try {
+      return await task.start(
+        this.lane,
+        hook === undefined && this.slots.activeCount <= PROMPT_CALLS,
+      ).result;
     } finally {
-      await proceed();
+      if (turn === currentTurn()) await proceed();
     }
   }
 
-  rejectQueued(reason: unknown): void {
-    this.clearing.reason = reason;
-    this.clearing = {};
-    this.slots.clearQueue();
-    this.queueChanged();
-  }
-
-  /** Counts queued calls as blocked, and watches the context only while there are any. */
-  private queueChanged(): void {
+  private watchWhileQueued(): void {
     const { source } = this;
-    const queued = this.slots.pendingCount;
-    AWAITING_SLOT.parked += queued - this.counted;
-    this.counted = queued;
     if (source === undefined) return;
-    if (queued > 0) {
-      this.unwatch ??= watch(source, () => this.rejectQueued(source.reason()));
-    } else {
+    if (this.slots.pendingCount === 0) {
       this.unwatch?.();
       this.unwatch = undefined;
+    } else if (!source.ended()) {
+      this.unwatch ??= watch(source, () => this.clear());
     }
   }
-
-  /** `p-limit` calls it in the caller's async context. */
-  private readonly begin = (call: Call): unknown => {
-    const { fn, body } = call;
-    // Under load a deadline passes long before its timer gets a turn.
-    if (call.queued) this.source?.poll();
-    if (call.queued && this.source?.ended()) {
-      call.clearing = { reason: this.source.reason() };
-      throw call.clearing.reason;
-    }
-    call.clearing = undefined;
-    hide(call);
-    this.queueChanged();
-    if (this.inLane === 0 && spendCredit()) return runNow(body);
-    this.inLane++;
-    const start = new Wait();
-    const task = spawn(start, fn, () => {
-      this.inLane--;
-      return body();
-    });
-    this.lane.launch(start);
-    return task;
-  };
-}
-
-function hide(call: Call): void {
-  call.shown?.decide(undefined).resume();
-  call.shown = undefined;
-}
-
-function rethrowExcused(result: Promise<unknown>, error: unknown): never {
-  excuseCancellation(result, error);
-  throw error;
 }
 
 function concurrencyOf(given: number | LimitOptions): number {
@@ -199,14 +172,7 @@ export function limit(concurrency: number | LimitOptions, ctx?: Ctx): LimitFunct
         slots.concurrency = next;
       },
     },
-    clearQueue: { value: () => limiter.rejectQueued(new CanceledError("queue cleared")) },
-    map: {
-      value: (items: Iterable<unknown>, fn: () => unknown) => {
-        const results: Promise<unknown> = limiter
-          .map(items, fn)
-          .catch((error) => rethrowExcused(results, error));
-        return results;
-      },
-    },
+    clearQueue: { value: () => limiter.clear() },
+    map: { value: (items: Iterable<unknown>, fn: () => unknown) => limiter.map(items, fn) },
   }) as LimitFunction;
 }

@@ -6,13 +6,21 @@ import type { Context } from "../context/context.js";
 import { type Cancel, withCancel } from "../context/derive.js";
 import { isThenable } from "../runtime/arguments.js";
 import { type Ctx, liveSource, sourceOf, watch } from "../runtime/cancellation.js";
-import { launch, spawn } from "../runtime/go.js";
 import { spendCredit } from "../runtime/scheduler.js";
+import { NO_ARGUMENTS, type Supervisor, Task } from "../runtime/task.js";
 import { type CancelSource, proceed, Wait, wake, wakeAll } from "../runtime/wait.js";
 import { WaitQueue, waitKind } from "../runtime/wait-queue.js";
-import type { Slots } from "./slots.js";
+import type { Rank, Slots } from "./slots.js";
+import { Ticket } from "./ticket.js";
 
 const AWAITING_ROOM = waitKind("GoPool.map");
+
+/** What a task gives that had a slot when the run stopped, and so did not call `fn`. */
+const SKIPPED = {};
+
+class ItemTicket extends Ticket {
+  index = 0;
+}
 
 /**
  * One run of `GoPool.map`. A feeder goroutine pulls items while there is room and submits them.
@@ -20,15 +28,16 @@ const AWAITING_ROOM = waitKind("GoPool.map");
  */
 export class PoolMap<T, R> implements AsyncIterableIterator<R> {
   private readonly items: Puller<T>;
+  private readonly name: string;
   private readonly results = new Channel<unknown>(Infinity);
   /** Results that wait for an earlier one, by index. */
   private readonly early = new Map<number, unknown>();
   private readonly room = new WaitQueue();
   /** Prepared at once, so that `fn` gets the async context of the call to `map`. */
-  private readonly feederStart = new Wait();
+  private readonly feeder = new Task(() => this.feed(), NO_ARGUMENTS, undefined, "GoPool.map");
   /** Set by the first `next`. */
   private cancel: Cancel | undefined = undefined;
-  private ctx!: Context;
+  private args!: [ctx: Context];
   /** The tasks, and one more until the source has ended or been released. */
   private busy = 1;
   private pulled = 0;
@@ -37,7 +46,22 @@ export class PoolMap<T, R> implements AsyncIterableIterator<R> {
   private stopped = false;
   /** The consumer has returned, or has seen the end. */
   private left = false;
+  /** No more results are wanted. */
+  private abandoned = false;
   private failure: unknown = undefined;
+  private readonly supervisor: Supervisor<ItemTicket> = {
+    absorbs: true,
+    ended: (ticket, outcome, failed) => {
+      if (failed) this.fail(outcome);
+      else if (!this.abandoned && outcome !== SKIPPED) this.emit(ticket.index, outcome);
+      this.slots.ended(ticket, outcome, failed);
+      this.oneLessBusy();
+    },
+    withdrawn: (error) => {
+      this.fail(error);
+      this.oneLessBusy();
+    },
+  };
 
   constructor(
     private readonly slots: Slots,
@@ -46,10 +70,11 @@ export class PoolMap<T, R> implements AsyncIterableIterator<R> {
     source: Source<T>,
     private readonly fn: (item: T, ctx: Context) => unknown,
     private readonly ordered: boolean,
+    private readonly rank: Rank,
     private readonly outer: Ctx | undefined,
   ) {
     this.items = new Puller(source);
-    spawn(this.feederStart, { name: "GoPool.map" }, () => this.feed());
+    this.name = fn.name;
   }
 
   next(): Promise<IteratorResult<R>> {
@@ -85,14 +110,16 @@ export class PoolMap<T, R> implements AsyncIterableIterator<R> {
   }
 
   private begin(): void {
-    [this.ctx, this.cancel] = withCancel(asContext(this.outer));
-    launch(this.feederStart);
+    const [ctx, cancel] = withCancel(asContext(this.outer));
+    this.args = [ctx];
+    this.cancel = cancel;
+    this.feeder.start();
   }
 
   private async feed(): Promise<void> {
     try {
       liveSource(this.outer);
-      if (!this.stopped) watch(sourceOf(this.ctx), () => this.stopWithOuter());
+      if (!this.stopped) watch(sourceOf(this.args[0]), () => this.stopWithOuter());
       while (!this.stopped) {
         if (this.pulled - this.delivered >= 2 * this.slots.size) {
           await new Wait()
@@ -101,6 +128,8 @@ export class PoolMap<T, R> implements AsyncIterableIterator<R> {
             .park(AWAITING_ROOM, undefined);
           continue;
         }
+        // Before the pull too, so that a pool which has closed costs the source no item.
+        this.admit(this.args[0]);
         const next = this.items.next();
         const step = isThenable(next) ? await next : next;
         if (step.done || this.stopped) break;
@@ -108,30 +137,22 @@ export class PoolMap<T, R> implements AsyncIterableIterator<R> {
         if (!spendCredit()) await proceed();
       }
     } catch (error) {
-      this.fail(error);
+      // What was pulled goes on. If one of those fails, that comes first, as it would in a loop.
+      if (!this.stopped) this.failure = failureOf(error);
     }
     await this.items.release();
     this.oneLessBusy();
   }
 
   private submit(item: T): void {
-    const { fn, ctx } = this;
-    const index = this.pulled++;
-    const source = this.admit(ctx);
+    const { fn, args } = this;
+    const source = this.admit(args[0]);
     // The run may stop between a task's getting its slot and its start.
-    const body = (): unknown => (this.stopped ? undefined : fn(item, ctx));
-    const task = this.slots.submit(fn, body, ctx, source);
+    const body = (ctx: Context): unknown => (this.stopped ? SKIPPED : fn(item, ctx));
+    const ticket = new ItemTicket(body, args, this.supervisor as Supervisor<Ticket>, this.name);
+    ticket.index = this.pulled++;
     this.busy++;
-    task.then(
-      (result) => {
-        if (!this.stopped) this.emit(index, result);
-        this.oneLessBusy();
-      },
-      (error) => {
-        this.fail(error);
-        this.oneLessBusy();
-      },
-    );
+    this.slots.submit(ticket, source, this.rank);
   }
 
   private emit(index: number, result: unknown): void {
@@ -148,6 +169,7 @@ export class PoolMap<T, R> implements AsyncIterableIterator<R> {
 
   /** Drops the results that have not been delivered, and ends the run with `failure` instead. */
   private abandon(failure: unknown): void {
+    this.abandoned = true;
     this.stop(failure);
     this.failure = failure;
     this.results.discard(failure);

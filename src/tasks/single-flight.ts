@@ -3,7 +3,8 @@ import type { Context } from "../context/context.js";
 import { withCancel, withoutCancel } from "../context/derive.js";
 import { checkFunction } from "../runtime/arguments.js";
 import { type Ctx, liveSource } from "../runtime/cancellation.js";
-import { goNamed, Supervisor } from "../runtime/go.js";
+import { asSharedFailure } from "../runtime/failures.js";
+import { NO_ARGUMENTS, type Supervisor, Task } from "../runtime/task.js";
 import { failAll, refuse, Wait, wakeAll } from "../runtime/wait.js";
 import { WaitQueue, waitKind } from "../runtime/wait-queue.js";
 
@@ -45,18 +46,16 @@ export class SingleFlight<K = unknown, V = unknown> {
         cancel();
       },
     });
-    const supervisor = new Supervisor(
-      (value) => {
+    const supervisor: Supervisor = {
+      absorbs: true,
+      ended: ({ began }, outcome, failed) => {
         forget();
-        wakeAll(callers, value);
+        if (failed) failAll(callers, asSharedFailure(outcome, began));
+        else wakeAll(callers, outcome);
       },
-      (error) => {
-        forget();
-        failAll(callers, error);
-      },
-      true,
-    );
-    goNamed(fn, () => (callers.head ? fn(ctx) : undefined), supervisor);
+    };
+    const fly = (): unknown => (callers.head ? fn(ctx) : undefined);
+    new Task(fly, NO_ARGUMENTS, supervisor, fn.name).start();
     this.#flights.set(key, callers);
     return callers;
   }

@@ -8,9 +8,10 @@ import { type Director, type Goroutine, Group } from "../debug/records.js";
 import { snapshot } from "../debug/snapshot.js";
 import { DeadlockError } from "../runtime/errors.js";
 import { afterTurn, realNow } from "../runtime/event-loop.js";
-import { launch, spawn } from "../runtime/go.js";
+import type { FailureHolder } from "../runtime/hook.js";
 import type { Runnable } from "../runtime/run-queue.js";
-import { Wait, wakeAll } from "../runtime/wait.js";
+import { NO_ARGUMENTS, Task } from "../runtime/task.js";
+import { wakeAll } from "../runtime/wait.js";
 import { WaitQueue } from "../runtime/wait-queue.js";
 import type { Cleanup } from "./cleanup.js";
 import { LeakError, TimeLimitError } from "./errors.js";
@@ -45,6 +46,7 @@ export class Bubble implements Director {
   private readonly runnable: Schedule;
   private readonly clock: VirtualClock;
   private readonly work: RealWork;
+  private readonly failureHolders: FailureHolder[] = [];
   private outcome: { value: unknown } | { error: unknown } | undefined = undefined;
   private timerQueued = false;
   private fruitlessTimers = 0;
@@ -95,18 +97,23 @@ export class Bubble implements Director {
     this.work.add(promise, "external work or a Threads call");
   }
 
+  holdFailures(holder: FailureHolder): void {
+    this.failureHolders.push(holder);
+  }
+
   /** Runs `fn` as the main goroutine, and everything that it starts, to the end. */
   async run(fn: () => unknown): Promise<unknown> {
-    const start = new Wait();
-    this.recorder
-      .enter(this.group, () => spawn(start, { name: "main" }, fn))
-      .then(
-        (value) => {
-          this.outcome ??= { value };
-        },
-        (error) => this.fail(error),
-      );
-    launch(start);
+    const main = this.recorder.enter(
+      this.group,
+      () => new Task(fn, NO_ARGUMENTS, undefined, "main"),
+    );
+    main.result.then(
+      (value) => {
+        this.outcome ??= { value };
+      },
+      (error) => this.fail(error),
+    );
+    main.start();
     for (let next = this.step(); next !== "end"; next = this.step()) {
       if (next === "wait") await this.pause();
       else this.stuckSince = undefined;
@@ -235,6 +242,8 @@ export class Bubble implements Director {
   }
 
   private verdict(): unknown {
+    for (const holder of this.failureHolders)
+      for (const error of holder.unheard()) this.fail(error);
     const { outcome } = this;
     if (outcome === undefined) throw new DeadlockError(this.report(DEADLOCK));
     if ("error" in outcome) throw outcome.error;

@@ -6,7 +6,7 @@ import { channel } from "node:diagnostics_channel";
 import type { ClientRequest } from "node:http";
 import type { Socket } from "node:net";
 import { promiseHooks } from "node:v8";
-import { ignore } from "../runtime/go.js";
+import { ignore } from "../runtime/failures.js";
 import type { Cleanup } from "./cleanup.js";
 import { Connections } from "./connections.js";
 import { ResourceWork } from "./resources.js";

@@ -1,7 +1,8 @@
 /** The order in which a test's runnable goroutines go on. */
+
+import { Heap } from "../runtime/heap.js";
 import { RingBuffer } from "../runtime/ring-buffer.js";
 import type { Runnable } from "../runtime/run-queue.js";
-import { Heap } from "./heap.js";
 import { seededRandom } from "./random.js";
 
 export interface Schedule {

@@ -9,7 +9,7 @@ import {
 } from "../runtime/arguments.js";
 import { currentClock } from "../runtime/clock.js";
 import { Panic } from "../runtime/errors.js";
-import { ignore } from "../runtime/go.js";
+import { ignore } from "../runtime/failures.js";
 import { refuse, Wait } from "../runtime/wait.js";
 import { waitKind } from "../runtime/wait-queue.js";
 import { Bubble } from "./bubble.js";

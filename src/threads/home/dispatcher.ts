@@ -6,7 +6,7 @@
  */
 import { MessageChannel } from "node:worker_threads";
 import { watch } from "../../runtime/cancellation.js";
-import { excuseCancellation } from "../../runtime/go.js";
+import { excuseIfQuiet } from "../../runtime/failures.js";
 import { schedule } from "../../runtime/scheduler.js";
 import { wakeAll } from "../../runtime/wait.js";
 import { WaitQueue, waitKind } from "../../runtime/wait-queue.js";
@@ -189,7 +189,7 @@ export class Dispatcher implements ThreadEvents {
       call.ready(outcome);
       return;
     }
-    excuseCancellation(call.promise, outcome);
+    excuseIfQuiet(call.promise, outcome);
     schedule(call.decide(outcome, true));
   }
 

@@ -19,7 +19,7 @@ class CrossedScope extends Scope {
   }
 
   endAs({ timedOut, cause }: ContextEnd): void {
-    this.end(new Ending(timedOut, unpackError(cause)));
+    this.end(new Ending(timedOut, unpackError(cause), this.knownSince));
   }
 }
 

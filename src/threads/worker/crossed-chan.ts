@@ -9,7 +9,7 @@ import { background, withCancel } from "../../context/derive.js";
 import { badType, checkLimit, describe } from "../../runtime/arguments.js";
 import { type Ctx, findSource, liveSource, sourceOf } from "../../runtime/cancellation.js";
 import { CanceledError, cannotBeCloned } from "../../runtime/errors.js";
-import { ignore } from "../../runtime/go.js";
+import { ignore } from "../../runtime/failures.js";
 import { type CancelSource, proceedWith, refuse } from "../../runtime/wait.js";
 import { packError } from "../pack-error.js";
 import type { Address, CrossedCase, Operation } from "../protocol.js";

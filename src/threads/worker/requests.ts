@@ -5,7 +5,7 @@
 
 import { watch } from "../../runtime/cancellation.js";
 import { Alarm, currentClock } from "../../runtime/clock.js";
-import { ignore } from "../../runtime/go.js";
+import { ignore } from "../../runtime/failures.js";
 import { schedule } from "../../runtime/scheduler.js";
 import { type CancelSource, Wait } from "../../runtime/wait.js";
 import { waitKind } from "../../runtime/wait-queue.js";

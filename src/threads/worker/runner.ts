@@ -7,10 +7,9 @@
 import type { MessagePort } from "node:worker_threads";
 import { describe } from "../../runtime/arguments.js";
 import { afterTurn, realNow } from "../../runtime/event-loop.js";
-import { enlist, spawn } from "../../runtime/go.js";
 import { RingBuffer } from "../../runtime/ring-buffer.js";
 import { shouldYield } from "../../runtime/scheduler.js";
-import { Wait } from "../../runtime/wait.js";
+import { NO_ARGUMENTS, Task } from "../../runtime/task.js";
 import { packError } from "../pack-error.js";
 import {
   CALLS,
@@ -42,7 +41,7 @@ const TURN_TIME = 10;
 
 const settled = Promise.resolve();
 
-type Task = (...args: unknown[]) => unknown;
+type Served = (...args: unknown[]) => unknown;
 
 export class Runner {
   readonly link: Link;
@@ -161,12 +160,12 @@ export class Runner {
       for (const reference of references) args[reference.index] = crossed.revive(reference);
     }
     this.running++;
-    const start = new Wait();
-    spawn(start, { name }, () => this.invoke(seq, name, args)).then(
+    const task = new Task(() => this.invoke(seq, name, args), NO_ARGUMENTS, undefined, name);
+    task.result.then(
       (value) => this.finish(seq, name, value, false),
       (error) => this.finish(seq, name, error, true),
     );
-    enlist(start).resume();
+    task.start(undefined, true);
   }
 
   private invoke(seq: number, name: string, args: unknown[]): unknown {
@@ -177,7 +176,7 @@ export class Runner {
     }
     Atomics.store(link.cells, HOLDER, ticketOf(seq));
     try {
-      return (Reflect.get(tasks, name) as Task).apply(tasks, args);
+      return (Reflect.get(tasks, name) as Served).apply(tasks, args);
     } finally {
       Atomics.store(link.cells, HOLDER, 0);
     }

@@ -1,0 +1,128 @@
+/**
+ * Which failures are quiet. A goroutine may end in silence only if someone else told it to stop.
+ *
+ * A cancellation is always someone's wish. A timeout is someone else's only if gopark knew its
+ * context or signal before the goroutine began. To tell, time is counted in goroutines begun.
+ */
+import { CanceledError, DeadlineExceededError } from "./errors.js";
+
+/** Bounds the walk along `cause`, which may be a circle. */
+const MAX_CAUSE_DEPTH = 100;
+
+let begun = 0;
+
+/** When the context or signal behind each timeout became known. One not listed is never quiet. */
+const origins = /* @__PURE__ */ new WeakMap<object, number>();
+
+export function ignore(): void {}
+
+/** The present moment, for a context or a signal that has just become known. */
+export function moment(): number {
+  return begun;
+}
+
+/** A moment later than all that is known so far, for a function that is about to begin. */
+export function nextMoment(): number {
+  return ++begun;
+}
+
+type Link = Partial<Error> | null | undefined;
+
+/** Also by the name of the class, since test runners, and a second gopark, bring their own. */
+function isInstance(link: Link, type: new () => unknown, name: string): boolean {
+  return link instanceof type || link?.constructor?.name === name;
+}
+
+export function isTimeout(error: unknown): error is Error {
+  const link = error as Link;
+  if (link?.name !== "TimeoutError") return false;
+  return (
+    isInstance(link, DeadlineExceededError, "DeadlineExceededError") ||
+    isInstance(link, DOMException, "DOMException")
+  );
+}
+
+/** The first `CanceledError` or timeout among the causes; failing that, any `AbortError`. */
+export function decidingLink(error: unknown): Partial<Error> | undefined {
+  let aborted: Partial<Error> | undefined;
+  let link = error as Link;
+  for (let depth = 0; link != null && depth < MAX_CAUSE_DEPTH; depth++) {
+    if (isTimeout(link) || isInstance(link, CanceledError, "CanceledError")) return link;
+    if (link.name === "AbortError") aborted ??= link;
+    link = link.cause as Link;
+  }
+  return aborted;
+}
+
+/**
+ * Whether `error` is a cancellation or a timeout, or was caused by one: a `CanceledError`, any
+ * `AbortError`, a `DeadlineExceededError`, or a `DOMException` named `TimeoutError`.
+ */
+export function isCancellation(error: unknown): boolean {
+  return decidingLink(error) !== undefined;
+}
+
+/** The timeout that `error` comes down to, unless a cancellation lies between them. */
+export function timeoutBehind(error: unknown): Error | undefined {
+  const link = decidingLink(error);
+  return isTimeout(link) ? link : undefined;
+}
+
+/** Records that `timeout` comes from a context or a signal that has been known since `since`. */
+export function noteOrigin<E extends object>(timeout: E, since: number): E {
+  origins.set(timeout, Math.min(since, originOf(timeout)));
+  return timeout;
+}
+
+export function originOf(timeout: object): number {
+  return origins.get(timeout) ?? Infinity;
+}
+
+const originals = /* @__PURE__ */ new WeakMap<object, Error>();
+
+/** A context's error over again, to carry `cause`. It counts as that error wherever it is judged. */
+export function restate(ending: Error, cause: unknown): Error {
+  const type = isTimeout(ending) ? DeadlineExceededError : CanceledError;
+  const restated = new type(ending.message, { cause });
+  originals.set(restated, ending);
+  return noteOrigin(restated, originOf(ending));
+}
+
+export function originalOf(error: object): object {
+  return originals.get(error) ?? error;
+}
+
+/** Errors that several goroutines were handed, and that are none of their callers' doing. */
+const shared = /* @__PURE__ */ new WeakSet<object>();
+
+/** Whether a function that began at `began` may end on `error` in silence. */
+export function isQuiet(error: unknown, began: number): boolean {
+  const timeout = timeoutBehind(error);
+  if (timeout === undefined) return isCancellation(error);
+  for (let link = error as Error; link !== timeout; link = link.cause as Error) {
+    if (shared.has(link)) return false;
+  }
+  return originOf(timeout) < began;
+}
+
+/**
+ * Keeps `result`, which fails with `error`, from being reported as unhandled if that is quiet.
+ *
+ * @param began Left out for a task that never ran on this thread, and so made no timeout here.
+ */
+export function excuseIfQuiet(result: Promise<unknown>, error: unknown, began = Infinity): void {
+  if (isQuiet(error, began)) result.catch(ignore);
+}
+
+/**
+ * What to hand to the callers of a shared run that began at `began` and threw `error`. The run's
+ * own timeout must be a failure for each of them, even one that began after it was set.
+ */
+export function asSharedFailure(error: unknown, began: number): unknown {
+  const timeout = timeoutBehind(error);
+  if (timeout === undefined || isQuiet(error, began) || !isQuiet(error, Infinity)) return error;
+  // The timeout itself must stay quiet for goroutines that the run started under it.
+  if (error === timeout) return new DeadlineExceededError(timeout.message, { cause: timeout });
+  shared.add(error as object);
+  return error;
+}

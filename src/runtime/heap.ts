@@ -1,0 +1,79 @@
+/** The position of an item that is in no heap. */
+export const ABSENT = -1;
+
+/** A binary heap. Items that remember their position can be moved or removed in logarithmic time. */
+export class Heap<T> {
+  private readonly items: T[] = [];
+
+  /** @param placed Hears of each item's new position. */
+  constructor(
+    private readonly before: (a: T, b: T) => boolean,
+    private readonly placed?: (item: T, position: number) => void,
+  ) {}
+
+  get length(): number {
+    return this.items.length;
+  }
+
+  get first(): T | undefined {
+    return this.items[0];
+  }
+
+  push(item: T): void {
+    this.reorder(this.items.push(item) - 1);
+  }
+
+  /** Removes the first item. The heap must not be empty. */
+  shift(): T {
+    return this.remove(0);
+  }
+
+  remove(position: number): T {
+    const { items } = this;
+    const removed = items[position] as T;
+    const last = items.pop() as T;
+    if (position < items.length) {
+      items[position] = last;
+      this.reorder(position);
+    }
+    this.placed?.(removed, ABSENT);
+    return removed;
+  }
+
+  /** Adds, moves or removes `item`, which is at `position`, after a change to it. */
+  update(item: T, position: number, belongs: boolean): void {
+    if (position === ABSENT) {
+      if (belongs) this.push(item);
+    } else if (!belongs) {
+      this.remove(position);
+    } else if (this.items.length > 1) {
+      this.reorder(position);
+    }
+  }
+
+  private reorder(from: number): void {
+    const { items, before } = this;
+    const item = items[from] as T;
+    let at = from;
+    for (
+      let parent = (at - 1) >> 1;
+      at > 0 && before(item, items[parent] as T);
+      parent = (at - 1) >> 1
+    ) {
+      this.put(items[parent] as T, at);
+      at = parent;
+    }
+    for (let child = 2 * at + 1; child < items.length; child = 2 * at + 1) {
+      if (child + 1 < items.length && before(items[child + 1] as T, items[child] as T)) child++;
+      if (!before(items[child] as T, item)) break;
+      this.put(items[child] as T, at);
+      at = child;
+    }
+    this.put(item, at);
+  }
+
+  private put(item: T, position: number): void {
+    this.items[position] = item;
+    this.placed?.(item, position);
+  }
+}

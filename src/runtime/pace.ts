@@ -1,0 +1,57 @@
+/** What the scheduler learns from the clock: whether the thread is loaded, and how far to trust it. */
+
+/** Milliseconds between turns of the event loop under load. A turn costs about 1% of that. */
+export const SHORT_SLICE = 0.1;
+/** Scheduling points between clock readings. More would save little and overshoot the slice. */
+const MAX_BATCH = 32;
+/** Milliseconds of long work that make a thread loaded, and a batch too long to be a collection. */
+const LONG = 8;
+/** Load fades over this many milliseconds, so that bursts which take over 8% of the time add up. */
+const LOAD_MEMORY = 100;
+/** How many times as long as it lasted an overshoot is guarded against. Guarding triples a step's cost. */
+const WARINESS = 5;
+
+export class Pace {
+  /** When the batch began. */
+  readAt = 0.5;
+  /** Milliseconds of work, fading, by flows that had already outlasted a short slice. */
+  private load = 0.5;
+  /** Milliseconds of quick steps still to be taken one at a time. */
+  private wariness = -0.5;
+  private lastBatch = 0.5;
+
+  get loaded(): boolean {
+    return this.load > LONG;
+  }
+
+  /** Whether steps have lately turned out far slower than the ones before them. */
+  get wary(): boolean {
+    return this.wariness > 0;
+  }
+
+  /** Gives the milliseconds since the last reading, and lets the load fade by them. */
+  read(now: number): number {
+    const elapsed = now - this.readAt;
+    this.readAt = now;
+    this.load /= 1 + elapsed / LOAD_MEMORY;
+    return elapsed;
+  }
+
+  /** Learns from a batch that took `ms`, in a flow that has now had `used`. */
+  learn(ms: number, used: number): void {
+    // Capped, so that a thread is quiet again soon after any load.
+    this.load = Math.min(this.load + Math.max(0, Math.min(ms, used - SHORT_SLICE)), 2 * LONG);
+    // One slow batch may be a garbage collection, unless it is long. Two in a row are not.
+    const slow = ms > LONG || Math.min(ms, this.lastBatch) > LONG / 16;
+    const wariness = slow ? this.wariness + ms * WARINESS : this.wariness - ms;
+    this.wariness = Math.max(0, Math.min(wariness, LOAD_MEMORY * WARINESS));
+    this.lastBatch = ms;
+  }
+
+  /** The size to follow a batch of `size` in which `steps` took `ms`: a quarter of a short slice. */
+  nextBatch(size: number, steps: number, ms: number): number {
+    const fitting = (steps * SHORT_SLICE) / 4 / ms;
+    // Doubling would overshoot, because a goroutine's work may come some microtasks after its turn.
+    return Math.max(1, Math.min(fitting, size + 1 + (size >> 2), MAX_BATCH)) | 0;
+  }
+}

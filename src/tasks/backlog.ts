@@ -1,0 +1,190 @@
+/**
+ * The tasks that wait for a slot, and whose turn is next. Invariants:
+ *
+ * - A tenant is in `runnable` exactly while it has a waiting task and is under its cap.
+ * - A line is in its tenant's heap exactly while it has a task, and in `displaceable` exactly while
+ *   it has one that may be turned away.
+ * - Whatever is idle is forgotten, but for the tenant of tasks without a key.
+ */
+import { ABSENT, Heap } from "../runtime/heap.js";
+import { type Waiter, WaitQueue } from "../runtime/wait-queue.js";
+import type { Ticket, Timing } from "./ticket.js";
+
+/** The tasks of one key. */
+export class Tenant {
+  held = 0;
+  waiting = 0;
+  /** When it last got a slot or began to wait, which breaks ties. */
+  turn = 0;
+  position = ABSENT;
+  readonly lines = new Heap<Line>(higherPriority, placeInTenant);
+  /** Needed only once it waits at two priorities, which most never do. */
+  byPriority: Map<number, Line> | undefined = undefined;
+
+  constructor(
+    readonly key: unknown,
+    readonly cap: number,
+  ) {}
+
+  lineAt(priority: number): Line | undefined {
+    const { first } = this.lines;
+    return first?.priority === priority ? first : this.byPriority?.get(priority);
+  }
+}
+
+/** The waiting tasks of one key and priority. Each waiter's value is its number in order of arrival. */
+class Line {
+  readonly tasks = new WaitQueue<number>();
+  /** Apart, so that the newest task which may be turned away is found at once. */
+  guaranteed: WaitQueue<number> | undefined = undefined;
+  positionInTenant = ABSENT;
+  positionInDisplaceable = ABSENT;
+
+  constructor(
+    private readonly backlog: Backlog,
+    readonly tenant: Tenant,
+    readonly priority: number,
+  ) {}
+
+  get oldest(): Waiter<number> | undefined {
+    const [task, guaranteed] = [this.tasks.head, this.guaranteed?.head];
+    return guaranteed !== undefined && (task === undefined || guaranteed.value < task.value)
+      ? guaranteed
+      : task;
+  }
+
+  left(ticket: Ticket): void {
+    this.backlog.changed(this, -1);
+    if (ticket.timing !== undefined) this.backlog.onLeave(ticket.timing);
+  }
+}
+
+const higherPriority = (a: Line, b: Line): boolean => a.priority > b.priority;
+
+function placeInTenant(line: Line, position: number): void {
+  line.positionInTenant = position;
+}
+
+function servedSooner(a: Tenant, b: Tenant): boolean {
+  const [first, second] = [(a.lines.first as Line).priority, (b.lines.first as Line).priority];
+  return first === second ? (a.held - b.held || a.turn - b.turn) < 0 : first > second;
+}
+
+function displacedSooner(a: Line, b: Line): boolean {
+  return a.priority === b.priority ? a.tasks.length > b.tasks.length : a.priority < b.priority;
+}
+
+export class Backlog {
+  /** How many tasks wait. */
+  length = 0;
+  /** How many of them could take a slot, since their key is under its cap. */
+  eligible = 0;
+  private arrivals = 0;
+  private turns = 0;
+  private readonly keyless = new Tenant(undefined, Infinity);
+  private readonly tenants = new Map<unknown, Tenant>();
+  private readonly runnable = new Heap<Tenant>(servedSooner, (tenant, position) => {
+    tenant.position = position;
+  });
+  private readonly displaceable: Heap<Line> | undefined;
+
+  /** @param bounded Whether {@link victimFor} will be asked. */
+  constructor(
+    private readonly perKey: number,
+    bounded: boolean,
+    /** Hears of each timed task that stops waiting, for whatever reason. */
+    readonly onLeave: (timing: Timing) => void,
+  ) {
+    const place = (line: Line, position: number): void => {
+      line.positionInDisplaceable = position;
+    };
+    this.displaceable = bounded ? new Heap(displacedSooner, place) : undefined;
+  }
+
+  /** A new one is remembered only once it holds a slot or has a waiting task. */
+  tenantFor(key: unknown): Tenant {
+    return key === undefined
+      ? this.keyless
+      : (this.tenants.get(key) ?? new Tenant(key, this.perKey));
+  }
+
+  /** The place of the task that a free slot goes to. */
+  get next(): Waiter<number> | undefined {
+    return this.runnable.first?.lines.first?.oldest;
+  }
+
+  /** The tenant of {@link next}. */
+  get nextTenant(): Tenant | undefined {
+    return this.runnable.first;
+  }
+
+  /** @param guaranteed It is never turned away. The key of its place says so. */
+  add(ticket: Ticket, tenant: Tenant, priority: number, guaranteed: boolean): void {
+    const line = tenant.lineAt(priority) ?? this.openLine(tenant, priority);
+    if (guaranteed) line.guaranteed ??= new WaitQueue();
+    ticket.join(
+      guaranteed ? (line.guaranteed as WaitQueue<number>) : line.tasks,
+      this.arrivals++,
+      guaranteed,
+    );
+    ticket.line = line;
+    if (tenant.waiting === 0) tenant.turn = ++this.turns;
+    this.changed(line, 1);
+  }
+
+  /** `tenant` has taken a slot, or with -1 given one back. */
+  hold(tenant: Tenant, change: 1 | -1): void {
+    if (change === 1) tenant.turn = ++this.turns;
+    this.adjust(tenant, change, 0);
+  }
+
+  /** The task that must make room for a newcomer, if any. */
+  victimFor(tenant: Tenant, priority: number): Waiter | undefined {
+    const line = this.displaceable?.first;
+    if (line === undefined || line.priority > priority) return undefined;
+    const own = tenant.lineAt(priority)?.tasks.length ?? 0;
+    // One longer would only swap the two.
+    if (line.priority === priority && line.tasks.length < own + 2) return undefined;
+    return line.tasks.head?.previous;
+  }
+
+  /** Gives each waiting task's place to `remove`, which must take it out. */
+  clear(remove: (place: Waiter) => void): void {
+    for (const { lines } of [this.keyless, ...this.tenants.values()]) {
+      for (let place = lines.first?.oldest; place; place = lines.first?.oldest) remove(place);
+    }
+  }
+
+  changed(line: Line, change: 1 | -1): void {
+    const { tenant } = line;
+    this.length += change;
+    if (line.oldest === undefined) {
+      tenant.lines.remove(line.positionInTenant);
+      tenant.byPriority?.delete(line.priority);
+    }
+    this.displaceable?.update(line, line.positionInDisplaceable, line.tasks.length > 0);
+    this.adjust(tenant, 0, change);
+  }
+
+  private openLine(tenant: Tenant, priority: number): Line {
+    const line = new Line(this, tenant, priority);
+    const { first } = tenant.lines;
+    if (first !== undefined) tenant.byPriority ??= new Map([[first.priority, first]]);
+    tenant.byPriority?.set(priority, line);
+    tenant.lines.push(line);
+    return line;
+  }
+
+  private adjust(tenant: Tenant, held: number, waiting: number): void {
+    const wasIdle = tenant.held + tenant.waiting === 0;
+    if (tenant.position !== ABSENT) this.eligible -= tenant.waiting;
+    tenant.held += held;
+    tenant.waiting += waiting;
+    const runnable = tenant.waiting > 0 && tenant.held < tenant.cap;
+    if (runnable) this.eligible += tenant.waiting;
+    this.runnable.update(tenant, tenant.position, runnable);
+    if (tenant === this.keyless) return;
+    if (wasIdle) this.tenants.set(tenant.key, tenant);
+    else if (tenant.held + tenant.waiting === 0) this.tenants.delete(tenant.key);
+  }
+}
