@@ -16,7 +16,7 @@ export interface BatchOptions {
   ctx?: Ctx | undefined;
 }
 
-/** What a receive rejects with when the batch is to go out as it is. */
+/** The cause of a receive's cancellation when the batch is to go out as it is. */
 const CUT_SHORT = {};
 
 class Batches<T> implements AsyncIterableIterator<T[]>, Interruptible {
@@ -77,7 +77,7 @@ class Batches<T> implements AsyncIterableIterator<T[]>, Interruptible {
         if (first) alarm.set(this.linger);
       }
     } catch (error) {
-      if (error !== CUT_SHORT) throw error;
+      if ((error as Error | null)?.cause !== CUT_SHORT) throw error;
       return true;
     } finally {
       alarm.clear();

@@ -1,4 +1,4 @@
-import type { Cancellable, Ctx } from "../runtime/cancellation.js";
+import type { Ctx } from "../runtime/cancellation.js";
 import type { RecvChan, SendCase } from "./types.js";
 
 /** A channel to receive from, a send, a context to wait for, or a blank that is never ready. */
@@ -34,11 +34,9 @@ export type CaseResult<K, C> = C extends SendCase
   ? Selected<K, undefined, true>
   : C extends RecvChan<infer V>
     ? ([V] extends [never] ? never : Selected<K, V, true>) | Selected<K, undefined, false>
-    : C extends Cancellable
+    : C extends Ctx
       ? Selected<K, Error, false>
-      : C extends AbortSignal
-        ? Selected<K, unknown, false>
-        : never;
+      : never;
 
 /** The result of `select`: a union that narrows on `case` and on `ok`. */
 export type SelectResult<C, D = undefined, T = undefined> =

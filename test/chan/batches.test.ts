@@ -54,8 +54,8 @@ test.each(["an error", "a cancellation"])("a begun batch comes before %s", async
   const got = [];
   const done = collect(batches(ch, { size: 5, linger: 1000, ctx: controller.signal }), got);
   await ch.sendAll([1, 2]);
-  ending === "an error" ? ch.close("stop") : controller.abort("stop");
-  await expect(done).rejects.toBe("stop");
+  ending === "an error" ? ch.close(new Error("e", { cause: "stop" })) : controller.abort("stop");
+  await expect(done).rejects.toMatchObject({ cause: "stop" });
   expect(got).toEqual([[1, 2]]);
 });
 

@@ -81,12 +81,15 @@ test("a promise's rejection is reported by the channel, and never as unhandled",
   const cancelled = Chan.from(Promise.reject(boom), { ctx: AbortSignal.abort("stop") });
   await settle();
   await expect(ch.recv()).rejects.toBe(boom);
-  await expect(cancelled.recv()).rejects.toBe("stop");
+  await expect(cancelled.recv()).rejects.toMatchObject({ name: "AbortError", cause: "stop" });
 });
 
 test("a context that has ended pulls nothing", async () => {
   const [source, seen] = counting();
-  await expect(Chan.from(source, { ctx: AbortSignal.abort("stop") }).recv()).rejects.toBe("stop");
+  await expect(Chan.from(source, { ctx: AbortSignal.abort("stop") }).recv()).rejects.toMatchObject({
+    name: "AbortError",
+    cause: "stop",
+  });
   expect(seen.pulled).toBe(0);
 });
 

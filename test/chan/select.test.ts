@@ -44,7 +44,7 @@ test("a context or a signal is an ordinary case, whose value is its error", asyn
   controller.abort("why");
   const expected = [
     { case: "ctx", value: ctx.err(), ok: false },
-    { case: 1, value: "why", ok: false },
+    { case: 1, value: expect.objectContaining({ name: "AbortError", cause: "why" }), ok: false },
     { case: "done", value: undefined, ok: false },
   ];
   expect(await Promise.all(parked)).toEqual(expected);
