@@ -1,7 +1,5 @@
 /** Call stacks: cheap to capture, and turned into the user's frames only when they are shown. */
-
-/** Room for the dozen frames of ours that lie above the user's. */
-const CAPTURED_FRAMES = 24;
+import { callSitesOf, captureError } from "./realm.js";
 
 /** Keeps `text` on one line, with nothing in it that a terminal would obey. */
 export function plainText(text: string): string {
@@ -11,32 +9,20 @@ export function plainText(text: string): string {
   );
 }
 
-/** V8 builds an error's `stack` at the first read, and until then only keeps the raw frames. */
-function callSitesOf(error: Error): NodeJS.CallSite[] {
-  const { prepareStackTrace } = Error;
-  Error.prepareStackTrace = (_, sites) => sites;
-  const sites: unknown = error.stack;
-  Reflect.set(Error, "prepareStackTrace", prepareStackTrace);
-  return sites as NodeJS.CallSite[];
-}
+/** Where our files are; `null` in a bundle, whose one file holds the user's code too. */
+let ownFolder: string | null | undefined;
 
-/** Where our files are; `undefined` in a bundle, whose one file holds the user's code too. */
-const ownFolder = /^(.*[\\/])(?:debug[\\/]stack\.ts|(?<=(?:cjs|esm)[\\/])chunk-\w+\.js)$/.exec(
-  callSitesOf(captureError())[0]?.getFileName() ?? "",
-)?.[1];
-
-function captureError(): Error {
-  const limit = Error.stackTraceLimit;
-  Error.stackTraceLimit = CAPTURED_FRAMES;
-  const error = new Error();
-  Error.stackTraceLimit = limit;
-  return error;
+function findOwnFolder(): string | null {
+  const file = callSitesOf(captureError())[0]?.getFileName() ?? "";
+  const ours = /^(.*[\\/])(?:debug[\\/]realm\.ts|(?<=(?:cjs|esm)[\\/])chunk-\w+\.js)$/;
+  return ours.exec(file)?.[1] ?? null;
 }
 
 function isUsers(site: NodeJS.CallSite): boolean {
   const file = site.getFileName() ?? site.getEvalOrigin();
   if (!file || file.startsWith("node:")) return false;
-  return ownFolder === undefined || !file.startsWith(ownFolder);
+  if (ownFolder === undefined) ownFolder = findOwnFolder();
+  return ownFolder === null || !file.startsWith(ownFolder);
 }
 
 /** Below the frame that started a goroutine, V8 goes on with the frames of whoever awaits it. */

@@ -3,13 +3,11 @@ import { background, withCancel } from "../context/derive.js";
 import { checkDelay, checkFunction, checkOptions } from "../runtime/arguments.js";
 import { Alarm, currentClock } from "../runtime/clock.js";
 import { DeadlockError } from "../runtime/errors.js";
-import { excuseIfQuiet } from "../runtime/failures.js";
 import { go } from "../runtime/go.js";
 import { refuse } from "../runtime/wait.js";
 import { deadlockReport } from "./deadlock-report.js";
 import { onIdleLoop } from "./idle-loop.js";
-
-const SIGNALS = ["SIGINT", "SIGTERM"] as const;
+import { onStopSignal } from "./signals.js";
 
 /** Options for {@link main}. */
 export interface MainOptions {
@@ -21,8 +19,11 @@ export interface MainOptions {
  * Runs `fn(ctx, graceCtx)` as the main goroutine, and settles as it does.
  *
  * SIGINT or SIGTERM ends `ctx`, which means "take no new work". `graceCtx`, the parent for work in
- * flight, ends `grace` milliseconds later. Both end when `fn` does, and no listener or timer stays
- * behind. A second signal kills the process, unless the program listens for it itself.
+ * flight, ends `grace` milliseconds later. Both end when `fn` does. If `fn` ends on the error of
+ * `ctx`, `main` rejects with it, so that an interrupted job does not exit with 0.
+ *
+ * Signals in the second after the first are ignored, since launchers such as npm repeat a Ctrl-C.
+ * A later one kills the process, unless the program listens for it itself.
  *
  * If the event loop empties while `fn` is blocked, where Node would exit silently, it rejects with
  * a `DeadlockError` that lists the blocked calls. As in Go, an open server hides a deadlock.
@@ -48,35 +49,18 @@ function run<R>(fn: (ctx: Context, graceCtx: Context) => R, grace: number): Prom
   const graceAlarm = new Alarm(currentClock(), () =>
     endGrace(new Error(`the grace period of ${grace} ms is over`)),
   );
-  let signalled = false;
-
-  function stopListening(): void {
-    for (const signal of SIGNALS) process.off(signal, shutDown);
-  }
-
-  function shutDown(signal: NodeJS.Signals): void {
-    // With no listener the system itself handles the next signal, even if this thread is busy.
-    stopListening();
-    signalled = true;
+  const stopListening = onStopSignal((signal) => {
     graceAlarm.set(grace);
     endIntake(new Error(`received ${signal}`));
-  }
-
-  for (const signal of SIGNALS) process.on(signal, shutDown);
-  let stopWatching: () => void;
-  const outcome = new Promise<Awaited<R>>((resolve, reject) => {
-    stopWatching = onIdleLoop(() => reject(new DeadlockError(deadlockReport())));
-    go(fn, ctx, graceCtx).then(resolve, (error) => {
-      // Any other cancellation, such as a missed deadline, means that the program has failed.
-      if (signalled) excuseIfQuiet(result, error);
-      reject(error);
-    });
   });
-  const result = outcome.finally(() => {
+  let stopWatching: () => void;
+  return new Promise<Awaited<R>>((resolve, reject) => {
+    stopWatching = onIdleLoop(() => reject(new DeadlockError(deadlockReport())));
+    go(fn, ctx, graceCtx).then(resolve, reject);
+  }).finally(() => {
     stopWatching();
     stopListening();
     graceAlarm.clear();
     endGrace();
   });
-  return result;
 }

@@ -4,6 +4,7 @@ import type { Http2ServerResponse } from "node:http2";
 import type { Context } from "../context/context.js";
 import { background, type Cancel, withCancel, withSignal } from "../context/derive.js";
 import { badType } from "../runtime/arguments.js";
+import type { Ctx } from "../runtime/cancellation.js";
 
 /** A `ServerResponse` or an `Http2ServerResponse`, by shape, so that Node's types are not needed. */
 export interface HttpResponse {
@@ -37,15 +38,27 @@ function connectionLifetime({ req: { socket } }: Response): Context {
   });
 }
 
+/** HTTP/2 ends an answer that can have no body, such as one to HEAD, as it sends the headers. */
+function isAnswered(response: Response): boolean {
+  const { stream } = response as Partial<Http2ServerResponse>;
+  return response.writableEnded || (stream?.headersSent === true && !stream.aborted);
+}
+
 function responseLifetime(response: Response): Context {
   const { stream } = response as Partial<Http2ServerResponse>;
-  const over = response.destroyed || stream?.destroyed || response.writableFinished;
+  // For HEAD, an HTTP/2 response counts as finished from the start, and only its stream closes.
+  const finished = response.writableFinished && isAnswered(response);
+  const over = response.destroyed || stream?.destroyed || finished;
   // A pipelined response has no socket until its turn, and is not told if that closes before then.
   const queued = !over && response.socket === null;
   const [ctx, cancel] = withCancel(queued ? connectionLifetime(response) : background());
-  const end = (): void => (response.writableEnded ? cancel() : disconnect(cancel));
-  if (over) end();
-  else (response as EventEmitter).once("finish", end).once("close", end);
+  const end = (): void => (isAnswered(response) ? cancel() : disconnect(cancel));
+  if (over) {
+    end();
+  } else {
+    (response as EventEmitter).once("finish", end).once("close", end);
+    stream?.once("close", end);
+  }
   return ctx;
 }
 
@@ -55,7 +68,7 @@ function responseLifetime(response: Response): Context {
  *
  * @param response Node's own, HTTP/1 or HTTP/2: `res` in Express, `reply.raw` in Fastify.
  */
-export function requestContext(parent: Context, response: HttpResponse): Context {
+export function requestContext(parent: Ctx, response: HttpResponse): Context {
   const raw = response as Response;
   if (typeof raw?.writeHead !== "function" || typeof raw.once !== "function") {
     throw badType("response", "a ServerResponse (in Fastify, reply.raw)", response);

@@ -30,14 +30,14 @@ describe.concurrent("a deadlock", () => {
 
   test("lists each kind of blocked call, as it was before the contexts ended", async () => {
     const { stderr } = await run(`await main(async (ctx) => {
-      const [group, run, lock] = [new ErrGroup(ctx, { limit: 1 }), limit(1), new Mutex()];
+      const [group, lock] = [new ErrGroup(ctx, { limit: 1 }), new Mutex()];
       await lock.lock();
-      group.go(() => run(() => run(() => {})));
+      group.go(() => select({}));
       group.go(() => {});
       go(() => new SingleFlight().do(1, () => lock.lock(), ctx));
       await group.wait();
     });`);
-    for (const call of ["ErrGroup.go", "ErrGroup.wait", "limit", "SingleFlight.do", "Mutex.lock"]) {
+    for (const call of ["ErrGroup.go", "ErrGroup.wait", "SingleFlight.do", "Mutex.lock"]) {
       expect(stderr).toContain(`1 blocked in ${call}\n`);
     }
   });
@@ -105,30 +105,25 @@ describe.concurrent("a signal", () => {
     expect(await exit).toEqual([0, null]);
   });
 
-  test.each([
-    ["SIGTERM", "SIGTERM", "await sleep(6e5);"],
-    ["SIGTERM", "SIGINT", "for (;;);"],
-    ["SIGINT", "SIGTERM", "for (;;);"],
-  ])("%s and then %s kills a process in `%s`", async (first, second, stuck) => {
-    const { child, line, exit } = start(`await main(async (ctx) => {
-      say("ready");
-      await select([ctx], { timeout: 6e5 });
-      say("stopping");
-      ${stuck}
-    }, { grace: 2 ** 31 });`);
-    await line();
-    child.kill(first);
-    await line();
-    child.kill(second);
-    expect(await exit).toEqual([null, second]);
-  });
-
-  test("that ends main on its context's error is a normal end", async () => {
-    const result = await run(
-      `main((ctx) => { process.kill(process.pid); return sleep(6e5, ctx); });`,
+  test.each(["await ", ""])("that interrupts a job fails the process (%smain)", async (how) => {
+    const { stderr, code } = await run(
+      `${how} main((ctx) => { process.kill(process.pid); return sleep(6e5, ctx); });`,
     );
-    expect(result).toMatchObject({ stderr: "", code: 0 });
+    expect(stderr).toContain("received SIGTERM");
+    expect(code).toBe(1);
   });
+});
+
+test.concurrent("the entries load, and record, with frozen intrinsics", async () => {
+  const { stdout, code } = await runScript(
+    `${IMPORTS}
+    import { dump, enable } from "gopark/debug";
+    enable();
+    await main(async function stuck() { await new Chan().recv(); }).catch(() => say(dump()));`,
+    ["--frozen-intrinsics"],
+  );
+  expect(stdout).toContain("at stuck");
+  expect(code).toBe(0);
 });
 
 test.concurrent.each([

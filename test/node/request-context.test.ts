@@ -27,7 +27,7 @@ async function overHttp1(count = 1) {
   return { response: responses[0], responses, hangUp: () => client.destroy() };
 }
 
-async function overHttp2() {
+async function overHttp2(method = "GET") {
   const server = http2.createServer().listen(0, "127.0.0.1");
   await once(server, "listening");
   const client = http2.connect(`http://127.0.0.1:${server.address().port}`);
@@ -35,10 +35,51 @@ async function overHttp2() {
     client.destroy();
     server.close();
   });
-  const stream = client.request().resume();
+  const stream = client.request({ ":method": method }).resume();
   const [, response] = await once(server, "request");
   return { response, hangUp: () => stream.close(http2.constants.NGHTTP2_CANCEL) };
 }
+
+describe.each(["GET", "HEAD"])("an HTTP/2 %s", (method) => {
+  test.each([
+    ["end", (response) => response.end()],
+    ["a status that has no body", (response) => response.writeHead(204)],
+  ])("is live until it is answered with %s", async (_, answer) => {
+    const { response } = await overHttp2(method);
+    await settle();
+    const ctx = requestContext(background(), response);
+    await settle();
+    expect(ctx.err()).toBeUndefined();
+    answer(response);
+    await ctx.done().recv();
+    expect(ctx.cause().message).toBe("context canceled");
+  });
+
+  test.each(["before", "after"])("made %s its client leaves, ends and says why", async (when) => {
+    const { response, hangUp } = await overHttp2(method);
+    const early = when === "before" && requestContext(background(), response);
+    hangUp();
+    await once(response.stream, "close");
+    const ctx = early || requestContext(background(), response);
+    expect(ctx.cause()?.message).toBe("client disconnected");
+  });
+});
+
+test("an HTTP/2 client that leaves in the middle of the body has disconnected", async () => {
+  const { response, hangUp } = await overHttp2();
+  const ctx = requestContext(background(), response);
+  response.write("a start", hangUp);
+  await ctx.done().recv();
+  expect(ctx.cause().message).toBe("client disconnected");
+});
+
+test("a signal will do as the parent", async () => {
+  const { response } = await overHttp1();
+  const controller = new AbortController();
+  const ctx = requestContext(controller.signal, response);
+  controller.abort("shutdown");
+  expect(ctx.cause()).toBe("shutdown");
+});
 
 describe.each([
   ["HTTP/1", overHttp1],

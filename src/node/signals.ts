@@ -1,0 +1,112 @@
+/** How signals reach `main`: the first asks it to stop, echoes are ignored, and a later one kills. */
+import { constants } from "node:os";
+import { Worker } from "node:worker_threads";
+import { Alarm, currentClock } from "../runtime/clock.js";
+import { afterTurn } from "../runtime/event-loop.js";
+import { ignore } from "../runtime/failures.js";
+
+const STOP_SIGNALS = ["SIGINT", "SIGTERM"] as const;
+
+/** One Ctrl-C comes from the terminal, and again from each launcher that relays it, such as npm. */
+const ECHO_MS = 1000;
+
+/** The system drops a signal that process 1 does not listen for, as in a container. */
+const isInit = (): boolean => process.pid === 1;
+
+/**
+ * Calls `lastWords` on `signal`, and then lets it do what it would have done unheard: kill the
+ * process, unless the program listens for it. Returns `stop`.
+ */
+export function onFatalSignal(signal: NodeJS.Signals, lastWords: () => void = ignore): () => void {
+  let stopped = false;
+  function listener(): void {
+    lastWords();
+    // Libraries such as signal-exit clean up, and leave, only if they find themselves alone.
+    process.off(signal, listener);
+    process.nextTick(() => {
+      if (process.listenerCount(signal) > 0) {
+        if (!stopped) process.prependListener(signal, listener);
+      } else if (isInit()) {
+        process.exit(128 + constants.signals[signal]);
+      } else {
+        process.kill(process.pid, signal);
+      }
+    });
+  }
+  process.prependListener(signal, listener);
+  return () => {
+    stopped = true;
+    process.off(signal, listener);
+  };
+}
+
+const INTERRUPT = "gopark:interrupt";
+
+/** The inspector is the one way to run code on a thread that never gets back to its event loop. */
+const INTERRUPTER = `
+  const { ms, calledOff } = require("node:worker_threads").workerData;
+  if (Atomics.wait(calledOff, 0, 0, ms) === "timed-out") {
+    const session = new (require("node:inspector").Session)();
+    session.connectToMainThread();
+    session.post("Runtime.evaluate", { expression: 'process.emit("${INTERRUPT}")' });
+    session.disconnect();
+  }`;
+
+/** Calls `callback` after `ms`, even in the middle of a busy loop. Returns `stop`. */
+function interruptAfter(ms: number, callback: () => void): () => void {
+  const calledOff = new Int32Array(new SharedArrayBuffer(4));
+  try {
+    const options = { eval: true, execArgv: [], env: {}, workerData: { ms, calledOff } };
+    new Worker(INTERRUPTER, options).on("error", ignore).unref();
+  } catch {
+    // Node's permission model forbids workers. That must not keep the process from draining.
+  }
+  process.once(INTERRUPT, callback);
+  return () => {
+    process.off(INTERRUPT, callback);
+    Atomics.store(calledOff, 0, 1);
+    Atomics.notify(calledOff, 0);
+  };
+}
+
+/**
+ * Calls `callback` at the first SIGINT or SIGTERM. Returns `stop`, which leaves the listeners in
+ * place until that signal's echoes are over, or one would cut short what follows a quick shutdown.
+ */
+export function onStopSignal(callback: (signal: NodeJS.Signals) => void): () => void {
+  let signalled = false;
+  let stopped = false;
+  let stopKilling: (() => void)[] = [];
+
+  function stopListening(): void {
+    for (const signal of STOP_SIGNALS) process.off(signal, listener);
+  }
+
+  /** With no listener the system itself handles the signal, even while this thread is busy. */
+  function leaveToSystem(): void {
+    for (const signal of STOP_SIGNALS) {
+      if (!isInit() && process.listenerCount(signal) === 1) process.off(signal, listener);
+    }
+  }
+
+  function listener(signal: NodeJS.Signals): void {
+    if (signalled) return;
+    signalled = true;
+    const stopInterrupting = interruptAfter(ECHO_MS, leaveToSystem);
+    function endEchoes(): void {
+      stopInterrupting();
+      if (isInit() && !stopped) stopKilling = STOP_SIGNALS.map((each) => onFatalSignal(each));
+      stopListening();
+    }
+    // After a turn, so that an echo which came while the thread was busy is read first.
+    new Alarm(currentClock(), () => afterTurn(endEchoes), false).set(ECHO_MS);
+    callback(signal);
+  }
+
+  for (const signal of STOP_SIGNALS) process.on(signal, listener);
+  return () => {
+    stopped = true;
+    for (const stop of stopKilling) stop();
+    if (!signalled) stopListening();
+  };
+}
