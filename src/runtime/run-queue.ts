@@ -17,6 +17,16 @@ export class Flow extends RingBuffer<Runnable> {
   used = 0;
   /** How many scheduling points it may pass before the clock is read. New work is of unknown weight. */
   batch = 1;
+  /** Goroutines resumed since it was last empty. */
+  private served = 0;
+
+  /** Resumes up to `max`, and gives how many. A new backlog may be slow, whatever came before it. */
+  serve(max: number): number {
+    const count = Math.min(this.length, max, 2 + (this.served >> 2));
+    for (let i = 0; i < count; i++) this.shift().resume();
+    this.served = this.length === 0 ? 0 : this.served + count;
+    return count;
+  }
 }
 
 /**
@@ -34,8 +44,10 @@ export class RunQueue {
   /** Milliseconds that the global queue is owed, or if negative the local one. */
   private debt = 0;
 
-  get localLength(): number {
-    return this.unfinished.reduce((sum, flow) => sum + flow.length, this.arrivals.length);
+  get length(): number {
+    let length = this.arrivals.length + this.global.length;
+    for (const flow of this.unfinished) length += flow.length;
+    return length;
   }
 
   get hasWork(): boolean {

@@ -17,6 +17,8 @@ import { type Runnable, RunQueue, TENURE } from "./run-queue.js";
 
 /** Asking for more with this much left spares a short pipeline the trip through the run queue. */
 const LOW_CREDIT = 2;
+/** Milliseconds charged for a step where the clock is coarse, or stands still as in workerd. */
+const LEAST_STEP = 2e-5;
 /** Microtasks that a wary dispatcher allows a goroutine to get to its work. Each costs 25 ns. */
 const PATIENCE = 128;
 /**
@@ -40,7 +42,8 @@ let dispatchPending = false;
 let credit = 0;
 /** Credit granted plus goroutines resumed in this batch. */
 let granted = 0;
-const counts = { turns: 0, switches: 0, preemptions: 0 };
+/** `queued` is how many goroutines were left waiting at the last reading of the clock. */
+const counts = { turns: 0, switches: 0, preemptions: 0, queued: 0, runQueueWaitMs: 0 };
 
 /** True if the caller may settle its promise at once. */
 export function spendCredit(): boolean {
@@ -96,7 +99,7 @@ function requestDispatch(): void {
     return;
   }
   inStint = true;
-  pace.read(realNow());
+  readClock();
   if (slice === "closed") openSlice();
   settled.then(beginStint);
 }
@@ -119,10 +122,10 @@ function dispatch(): void {
 function runBatch(): void {
   const flow = queue.current;
   const size = pace.wary ? 1 : flow.batch;
-  const resumed = Math.min(flow.length, (size + 1) >> 1);
+  const resumed = flow.serve((size + 1) >> 1);
   granted = hook === undefined ? size : resumed;
   credit = granted - resumed;
-  for (let i = 0; i < resumed; i++) flow.shift().resume();
+  counts.queued = queue.length;
   if (flow.length === 0 && (slice === "short" || !queue.hasWork)) return;
   if (pace.wary && flow.length > LOW_CREDIT && !(slice === "short" && flow === queue.global)) {
     dispatchAfter(PATIENCE);
@@ -138,10 +141,17 @@ function dispatchAfter(microtasks: number): void {
   wait();
 }
 
+function readClock(): number {
+  const ms = pace.read(realNow());
+  counts.runQueueWaitMs += ms * counts.queued;
+  counts.queued = queue.length;
+  return ms;
+}
+
 function endBatch(): void {
   const flow = queue.current;
-  const ms = pace.read(realNow());
   const steps = granted - credit;
+  const ms = Math.max(readClock(), steps * LEAST_STEP);
   counts.switches += steps;
   granted = credit = 0;
   budget.left -= ms;
@@ -226,13 +236,14 @@ export function attachHook(next: Hook | undefined): void {
 }
 
 export function schedulerCounts(): Record<
-  "localQueue" | "globalQueue" | "switches" | "preemptions",
+  "localQueue" | "globalQueue" | "switches" | "preemptions" | "runQueueWaitMs",
   number
 > {
   return {
-    localQueue: queue.localLength,
+    localQueue: queue.length - queue.global.length,
     globalQueue: queue.global.length,
     switches: counts.switches + granted - credit,
     preemptions: counts.preemptions,
+    runQueueWaitMs: counts.runQueueWaitMs,
   };
 }

@@ -155,7 +155,7 @@ describe.each(rows("blocking"))("$name", ({ make, alwaysBlocks, crowd = 100_000 
     },
   );
 
-  test.each([null, {}, 5, new AbortController()])(
+  test.each([null, [], 5, new AbortController()])(
     "rule 6: %o is refused as ctx, and nothing changes",
     async (ctx) => {
       subject.unblock();

@@ -52,32 +52,6 @@ test.concurrent.each([
   );
 });
 
-test.concurrent("a failure nobody handles is one unhandled rejection; a cancellation is none", async () => {
-  const body = `
-    const seen = [];
-    process.on("unhandledRejection", (error) => seen.push(error.message));
-    process.on("exit", () => console.log(seen.sort().join()));
-    const [ctx, cancel] = withCancel(background());
-    const [group, pool] = [new WaitGroup(), new GoPool(1)];
-    for (const start of [go, (fn) => group.go(fn), (fn) => pool.run(fn)]) {
-      start(() => { throw new Error("sync"); });
-      start(async () => { throw new Error("async"); });
-      start(async () => { throw new Error("handled"); }).catch(() => {});
-      start(() => sleep(6e5, ctx));
-      start(() => { throw withTimeout(background(), 0)[0].err(); });
-      start(async () => { throw new Error("wrapped", { cause: AbortSignal.abort().reason }); });
-    }
-    const controllers = [new AbortController(), new AbortController()];
-    go(() => sleep(6e5, controllers[0].signal));
-    for (const { signal } of controllers) pool.run(() => {}, signal);
-    controllers[0].abort(new Error("shutdown"));
-    controllers[1].abort("a string");
-    pool.run(() => {}, ctx);
-    cancel();
-    pool.run(() => {}, ctx);`;
-  expect(await output(body)).toBe("async,async,async,sync,sync,sync");
-});
-
 describe.concurrent.each([
   [
     "Sinon's",

@@ -1,7 +1,8 @@
 import { getEventListeners } from "node:events";
 import fc from "fast-check";
-import { background, Chan, ErrGroup, gosched, sleep, withCancel, withTimeout } from "gopark";
-import { expect, test } from "vitest";
+import { setTimeout as delay } from "node:timers/promises";
+import { CanceledError, isCancellation, retry, background, Chan, ErrGroup, gosched, sleep, withCancel, withTimeout } from "gopark";
+import { describe, expect, test } from "vitest";
 import { bytesKeptPerRound } from "../support/memory.js";
 import { expectNoLeaks, gate, range } from "../support/services.js";
 import { settle, track } from "../support/settle.js";
@@ -152,7 +153,7 @@ test.each(["waiting", "added later"])("a task that was %s and skipped fails wait
   if (when === "waiting") add();
   controller.abort("shutting down");
   if (when !== "waiting") await add();
-  await expect(group.wait()).rejects.toBe("shutting down");
+  await expect(group.wait()).rejects.toMatchObject({ name: "AbortError", cause: "shutting down" });
   expect({ ran, errors: group.errors }).toEqual({ ran: false, errors: [] });
 });
 
@@ -225,4 +226,63 @@ test("whenever the parent ends, wait succeeds only if every task ran", async () 
     },
   );
   await fc.assert(property, { seed: 1, numRuns: 200 });
+});
+
+test.each([
+  ["a timeout", () => withTimeout(background(), 0)[0].err()],
+  ["a signal's timeout", () => new DOMException("late", "TimeoutError")],
+  ["a cancellation", () => new CanceledError()],
+])("errors keeps a task's own %s, however it is wrapped", async (_, make) => {
+  const group = new ErrGroup(background());
+  const own = new Error("rollback failed", { cause: make() });
+  group.go((ctx) => untilCancelled(ctx).catch(() => Promise.reject(own)));
+  group.go(() => Promise.reject(boom));
+  await expect(group.wait()).rejects.toBe(boom);
+  expect(group.errors).toEqual([boom, own]);
+});
+
+test.each([boom, new DOMException("late", "TimeoutError"), undefined])(
+  "errors leaves out every echo of a parent signal aborted with %s",
+  async (reason) => {
+    const controller = new AbortController();
+    const { signal } = controller;
+    const group = new ErrGroup(signal);
+    group.go(untilCancelled);
+    group.go(() => untilCancelled(signal));
+    group.go((ctx) => delay(6e5, 0, { signal: ctx.signal }));
+    group.go(() => delay(6e5, 0, { signal }));
+    group.go((ctx) => retry(() => Promise.reject(new Error("down")), { ctx }));
+    await settle();
+    controller.abort(reason);
+    await expect(group.wait()).rejects.toSatisfy(isCancellation);
+    expect(group.errors).toEqual([]);
+  },
+);
+
+describe("leaving the scope", () => {
+  test("cancels what is left, and waits for it", async () => {
+    const ended = [];
+    {
+      await using group = new ErrGroup(background(), { limit: 1 });
+      await group.go((ctx) => untilCancelled(ctx).finally(() => settle().then(() => ended.push(1))));
+      group.go(() => ended.push("skipped"));
+    }
+    expect(ended).toEqual([1]);
+  });
+
+  test("throws a failure that wait has not reported, once", async () => {
+    const group = new ErrGroup(background());
+    group.go((ctx) => untilCancelled(ctx).catch(() => Promise.reject(boom)));
+    await expect(group[Symbol.asyncDispose]()).rejects.toBe(boom);
+    await group[Symbol.asyncDispose]();
+  });
+
+  test("does not repeat what wait threw", async () => {
+    const scope = async () => {
+      await using group = new ErrGroup(background());
+      group.go(() => Promise.reject(boom));
+      await group.wait();
+    };
+    await expect(scope()).rejects.toBe(boom);
+  });
 });

@@ -196,6 +196,40 @@ describe("map", () => {
     );
   });
 
+  test.each([true, false])("with ordered %s, all that a failing source gave is delivered", async (ordered) => {
+    const rows = new Chan(10);
+    await rows.sendAll(range(6));
+    rows.close("broken");
+    const got = [];
+    const results = new GoPool(4).map(rows, (i, ctx) => sleep(1, ctx).then(() => i), { ordered });
+    await expect(collect(results, got)).rejects.toBe("broken");
+    expect(got.toSorted()).toEqual(range(6));
+  });
+
+  test.each([
+    [true, [0, 1]],
+    [false, [3, 0, 1]],
+  ])("with ordered %s, a failure comes after %j, which succeeded", async (ordered, expected) => {
+    const task = async (i, ctx) => {
+      if (i === 2) throw await settle().then(() => "failed");
+      if (i !== 3) await ctx.done().recv();
+      if (i === 4) throw ctx.err();
+      return i;
+    };
+    const got = [];
+    await expect(collect(new GoPool(5).map(range(5), task, { ordered }), got)).rejects.toBe("failed");
+    expect(got).toEqual(expected);
+  });
+
+  test("a pool that closes costs the source no item, and what was pulled is delivered", async () => {
+    const [source, pool, got] = [counted(), new GoPool(2), []];
+    const results = pool.map(source, (i) => i);
+    got.push((await results.next()).value);
+    await pool.close();
+    await expect(collect(results, got)).rejects.toThrow(PoolClosedError);
+    expect(got).toEqual(range(source.pulled));
+  });
+
   test("leaving while the source is silent neither hangs nor swallows its next value", async () => {
     const ch = new Chan(1);
     ch.trySend(1);

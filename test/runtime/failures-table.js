@@ -1,0 +1,159 @@
+/**
+ * Runs every way of ending through every way to start a goroutine, in a process that nobody else
+ * reports unhandled rejections in, and prints how many each caused. It is its own workers' entry.
+ */
+import { setTimeout as delay } from "node:timers/promises";
+import { isMainThread } from "node:worker_threads";
+import * as gopark from "gopark";
+import { serve, Threads } from "gopark/threads";
+
+const { afterFunc, background, Chan, GoPool, go, limit, Once, retry, SingleFlight, sleep } = gopark;
+const { WaitGroup, withCancel, withTimeout } = gopark;
+
+const LONG = 6e5;
+const timeout = (parent = background()) => withTimeout(parent, 5)[0];
+const wrap = (cause) => Promise.reject(new Error("wrapped", { cause }));
+
+function cancelledSoon(cause) {
+  const [ctx, cancel] = withCancel(background());
+  setTimeout(cancel, 5, cause);
+  return ctx;
+}
+
+function abortedSoon(reason) {
+  const controller = new AbortController();
+  setTimeout(() => controller.abort(reason), 5);
+  return controller.signal;
+}
+
+/** `given` makes what the caller hands over. Each function ends in a rejection. */
+const quiet = {
+  "the caller's cancellation": { given: cancelledSoon, fn: (ctx) => sleep(LONG, ctx) },
+  "its own cancellation": { fn: () => sleep(LONG, cancelledSoon()) },
+  "a cancellation caused by a timeout": { fn: () => sleep(LONG, cancelledSoon(new gopark.DeadlineExceededError())) },
+  "a signal with a reason of its own": { fn: () => sleep(LONG, abortedSoon(new Error("stop"))) },
+  "Node's AbortError": { fn: () => delay(LONG, 0, { signal: abortedSoon("stop") }) },
+  "a wrapped cancellation": { fn: () => sleep(LONG, cancelledSoon()).catch(wrap) },
+  "the caller's deadline": { given: timeout, fn: (ctx) => sleep(LONG, ctx) },
+  "the caller's deadline, wrapped": { given: timeout, fn: (ctx) => sleep(LONG, ctx).catch(wrap) },
+  "the caller's deadline, under a longer one of its own": {
+    given: timeout,
+    fn: (ctx) => sleep(LONG, withTimeout(ctx, LONG)[0]),
+  },
+  "the caller's deadline, in Node's API": {
+    given: timeout,
+    fn: (ctx) => delay(LONG, 0, { signal: ctx.signal }),
+  },
+  "the caller's deadline, in a retry": {
+    given: timeout,
+    fn: (ctx) => retry(() => Promise.reject(new Error("down")), { ctx }),
+  },
+  "the caller's AbortSignal.timeout": {
+    given: () => AbortSignal.timeout(5),
+    fn: (ctx) => sleep(LONG, ctx),
+  },
+  "the caller's AbortSignal.timeout, in Node's API": {
+    given: () => AbortSignal.timeout(5),
+    fn: (ctx) => delay(LONG, 0, { signal: ctx.signal ?? ctx }),
+  },
+};
+
+const reported = {
+  "a throw": { fn: () => null.field },
+  "a rejection with no error": { fn: () => Promise.reject() },
+  "its own deadline": { fn: () => sleep(LONG, timeout()) },
+  "its own deadline, wrapped": { fn: () => sleep(LONG, timeout()).catch(wrap) },
+  "its own deadline, under the caller's": {
+    given: () => withTimeout(background(), LONG)[0],
+    fn: (ctx) => sleep(LONG, timeout(ctx)),
+  },
+  "its own deadline, in Node's API": { fn: () => delay(LONG, 0, { signal: timeout().signal }) },
+  "its own AbortSignal.timeout": { fn: () => sleep(LONG, AbortSignal.timeout(5)) },
+  "a retry whose attempts all timed out": {
+    fn: () => retry((ctx) => sleep(LONG, timeout(ctx)), { maxAttempts: 2, baseMs: 0 }),
+  },
+  "a deadline that came over a channel": {
+    async fn() {
+      const jobs = new Chan();
+      go(() => jobs.send(timeout()));
+      await sleep(LONG, await jobs.recv());
+    },
+  },
+  "a timeout inside Once": { fn: () => new Once().do(() => sleep(LONG, timeout())) },
+  "an error that was used as a signal's reason": {
+    async fn() {
+      const [controller, error] = [new AbortController(), new TypeError("real")];
+      go(() => sleep(LONG, controller.signal));
+      await sleep(1);
+      controller.abort(error);
+      throw error;
+    },
+  },
+  "a circle of causes": {
+    fn() {
+      const error = new Error("circle");
+      throw Object.assign(error, { cause: error });
+    },
+  },
+};
+
+const endings = { ...quiet, ...reported };
+serve({ end: (name, ctx) => endings[name].fn(ctx) });
+
+/** A shared run's own timeout, for a caller that began after it was set. */
+const lateCaller = (join, finish) => async () => {
+  const run = () => sleep(LONG, withTimeout(background(), 30)[0]).catch(finish);
+  join(run).catch(() => {});
+  await sleep(1);
+  go(() => join(run));
+};
+
+async function printTable() {
+  const threads = new Threads(new URL(import.meta.url), { procs: 1 });
+  await threads.go("end", "a throw").catch(() => {});
+  const starts = {
+    go: (fn, ctx) => go(fn, ctx),
+    "WaitGroup.go": (fn, ctx) => new WaitGroup().go(fn, ctx),
+    afterFunc(fn, ctx) {
+      // It takes no arguments, so a signal has to be known to gopark some other way.
+      const [known] = withCancel(ctx);
+      afterFunc(AbortSignal.abort(), () => fn(known));
+    },
+    "GoPool.run": (fn, ctx) => new GoPool(1).run(fn, ctx),
+    limit: (fn, ctx) => limit(1)(fn, ctx),
+    "limit.map": (fn, ctx) => limit(1).map([ctx], fn),
+    "Threads.go": (_, ctx, name) => threads.go("end", name, ctx),
+  };
+  let count = 0;
+  process.on("unhandledRejection", () => count++);
+
+  async function unhandledAfter(start) {
+    count = 0;
+    await start();
+    const busy = () => gopark.stats().goroutines + threads.stats().running + threads.stats().globalQueue + threads.stats().localQueue;
+    do await delay(2);
+    while (busy() > 0);
+    await new Promise(setImmediate);
+    return count;
+  }
+
+  const rows = [];
+  for (const [way, start] of Object.entries(starts)) {
+    for (const [name, { given = background, fn }] of Object.entries(endings)) {
+      const got = await unhandledAfter(() => void start(fn, given(), name));
+      rows.push({ way, name, got, expected: name in quiet ? 0 : 1 });
+    }
+  }
+  for (const finish of [(error) => Promise.reject(error), wrap]) {
+    const [once, flights] = [new Once(), new SingleFlight()];
+    const joins = { Once: (run) => once.do(run), SingleFlight: (run) => flights.do("key", run) };
+    for (const [way, join] of Object.entries(joins)) {
+      rows.push({ way, name: "a late caller", got: await unhandledAfter(lateCaller(join, finish)), expected: 1 });
+    }
+  }
+  await threads.close();
+  // Far deadlines would hold the process open.
+  process.stdout.write(JSON.stringify(rows), () => process.kill(process.pid, "SIGKILL"));
+}
+
+if (isMainThread) await printTable();

@@ -1,0 +1,59 @@
+import { background, CanceledError, DeadlineExceededError, isCancellation, sleep, withSignal, withTimeout } from "gopark";
+import { expect, test } from "vitest";
+import { runNode, runScript } from "../support/child.js";
+
+test.concurrent("each way to start a goroutine reports a failure once, and a stop never", async () => {
+  const { stdout, stderr } = await runNode(["test/runtime/failures-table.js"]);
+  expect(stderr).toBe("");
+  const rows = JSON.parse(stdout);
+  expect(rows.length).toBeGreaterThan(170);
+  expect(rows.filter(({ got, expected }) => got !== expected)).toEqual([]);
+});
+
+test.concurrent("a task that never ran is quiet if it was called off, and not if it was turned away", async () => {
+  const { stdout } = await runScript(`
+    import { background, GoPool, limit, sleep, withTimeout } from "gopark";
+    process.on("unhandledRejection", (error) => console.log(error.name));
+    const pool = new GoPool(1, { maxWaiting: 4, maxWait: 50 });
+    const controller = new AbortController();
+    pool.run(() => sleep(100));
+    for (const ctx of [controller.signal, AbortSignal.timeout(5), withTimeout(background(), 5)[0]]) {
+      pool.run(() => {}, ctx);
+      const run = limit(1, ctx);
+      for (const ms of [20, 20]) run(sleep, ms);
+    }
+    pool.run(() => {});
+    pool.run(() => {});
+    controller.abort(new Error("stop"));
+    pool.run(() => {}, controller.signal);`);
+  expect(stdout).toBe("PoolFullError\nPoolFullError\n");
+});
+
+const domTimeout = new DOMException("late", "TimeoutError");
+const namesake = Object.assign(new Error("a library's own"), { name: "TimeoutError" });
+
+test.each([
+  [new CanceledError(), true],
+  [new DeadlineExceededError(), true],
+  [domTimeout, true],
+  [AbortSignal.abort().reason, true],
+  [new Error("outer", { cause: new Error("inner", { cause: domTimeout }) }), true],
+  [namesake, false],
+  [new Error("plain"), false],
+  ["AbortError", false],
+  [undefined, false],
+])("isCancellation(%s) is %s", (error, expected) => {
+  expect(isCancellation(error)).toBe(expected);
+});
+
+test.each([AbortSignal.abort().reason, domTimeout, withTimeout(background(), 0)[0].err()])(
+  "a call rejects with a signal's reason that is %s",
+  (reason) => expect(sleep(1, AbortSignal.abort(reason))).rejects.toBe(reason),
+);
+
+test.each([new Error("stop"), "stop", null, namesake])("the reason %s becomes a cause", async (reason) => {
+  const error = await sleep(1, AbortSignal.abort(reason)).catch((thrown) => thrown);
+  expect(error).toBeInstanceOf(CanceledError);
+  expect(error.cause).toBe(reason);
+  if (reason !== null) expect(withSignal(background(), AbortSignal.abort(reason))[0].cause()).toBe(reason);
+});

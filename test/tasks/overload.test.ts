@@ -1,0 +1,106 @@
+/** Goodput is the tasks that finish in time, as a part of what the slots could finish. */
+import { background, DeadlineExceededError, GoPool, sleep, withTimeout } from "gopark";
+import { describe, expect, test } from "vitest";
+import { pass, range, useVirtualTime } from "../support/services.js";
+import { track } from "../support/settle.js";
+import { goodput, lengths, offer } from "../support/traffic.js";
+
+const size = 8;
+
+function traffic({ shape = "even", meanMs = 50, budgets = [10], runs = 300, ...rest }) {
+  const warmUp = meanMs * (Math.max(...budgets) + 2);
+  const task = (random) => ({
+    ms: meanMs * lengths[shape](random),
+    budget: meanMs * budgets[Math.floor(random() * budgets.length)],
+  });
+  return { size, meanMs, task, warmUp, duration: warmUp + (meanMs * runs) / size, ...rest };
+}
+
+async function goodputOf(settings) {
+  const config = traffic(settings);
+  return goodput(await offer(config), size, config.warmUp, config.duration);
+}
+
+const countShed = (records) => records.filter(({ outcome }) => outcome === "shed").length;
+
+describe.each(
+  Object.entries({
+    "even tasks": {},
+    "long-tailed tasks": { shape: "long-tailed" },
+    "two-humped tasks": { shape: "two-humped" },
+    "slow tasks": { meanMs: 20_000, budgets: [4] },
+    "mixed deadlines": { budgets: [4, 10, 25] },
+    "tasks that ignore their ctx": { shape: "exponential", ignoresCtx: true },
+  }),
+)("with %s", (_, settings) => {
+  test.each([1.5, 3, 10])("goodput is over 90%% at %d times capacity", async (load) => {
+    expect(await goodputOf({ ...settings, load })).toBeGreaterThan(0.9);
+  });
+
+  test("nothing is shed at 70% load", async () => {
+    expect(countShed(await offer(traffic({ ...settings, load: 0.7 })))).toBe(0);
+  });
+});
+
+test("without shedding, goodput collapses", async () => {
+  expect(await goodputOf({ load: 3, options: { shed: false } })).toBeLessThan(0.05);
+});
+
+test.each(["exponential", "long-tailed"])("shedding does no harm to %s tasks with little time", async (shape) => {
+  const settings = { shape, budgets: [3], load: 1.5, runs: 1500 };
+  const unshed = await goodputOf({ ...settings, options: { shed: false } });
+  expect(await goodputOf(settings)).toBeGreaterThan(0.95 * unshed);
+});
+
+test("the pool recovers within a second of its backend", async () => {
+  const task = (_, now) => ({ ms: now > 1000 && now < 4000 ? 400 : 50, budget: 500 });
+  const records = await offer({ size, load: 0.7, meanMs: 50, duration: 7000, task });
+  expect(countShed(records)).toBeGreaterThan(100);
+  expect(new Set(records.filter(({ at }) => at > 5000).map(({ outcome }) => outcome))).toEqual(new Set(["good"]));
+});
+
+describe("one task at a time", () => {
+  useVirtualTime();
+
+  const submit = (pool, budget, ms = 100) => {
+    const [ctx, cancel] = withTimeout(background(), budget);
+    const task = track(pool.run(() => sleep(ms, ctx), ctx));
+    return Object.assign(task, { ctx, cancel });
+  };
+
+  /** Leaves the pool overloaded at 250 ms: the third task has just missed its deadline. */
+  function overloaded() {
+    const pool = new GoPool(1);
+    for (const _ of range(3)) submit(pool, 250);
+    return pool;
+  }
+
+  test("a shed task says so while its context is live, and the last in line still runs", async () => {
+    const pool = overloaded();
+    const [shed, last] = [submit(pool, 300), submit(pool, 300)];
+    await pass(251);
+    expect(shed.value).toBeInstanceOf(DeadlineExceededError);
+    expect(shed.value.message).toMatch(/overloaded, and 50 ms is too little/);
+    expect([shed.ctx.err(), last.state]).toEqual([undefined, "pending"]);
+    expect(pool.stats()).toMatchObject({ running: 1, started: 4, shed: 1 });
+    await pass(100);
+  });
+
+  test("tasks with no deadline, and those of map, are never shed", async () => {
+    const pool = overloaded();
+    const [ctx] = withTimeout(background(), 300);
+    const mapped = track(pool.map([1], (n) => n, { ctx }).next());
+    await pass(1);
+    const others = [undefined, new AbortController().signal].map((given) => track(pool.run(() => 1, given)));
+    await pass(300);
+    expect([mapped, ...others].map(({ state }) => state)).toEqual(Array(3).fill("resolved"));
+  });
+
+  test("a burst that fits is not shed, though the pool was overloaded by slower tasks before", async () => {
+    const pool = overloaded();
+    await pass(1000);
+    const burst = range(20).map(() => submit(pool, 210, 10));
+    await pass(300);
+    expect(burst.map(({ state }) => state)).toEqual(Array(20).fill("resolved"));
+  });
+});
