@@ -37,15 +37,15 @@ export class Pace {
     return elapsed;
   }
 
-  /** Learns from a batch that took `ms`, in a flow that has now had `used`. */
-  learn(ms: number, used: number): void {
+  /** Learns from a batch in which `steps` took `ms`, in a flow that has now had `used`. */
+  learn(steps: number, ms: number, used: number): void {
     // Capped, so that a thread is quiet again soon after any load.
     this.load = Math.min(this.load + Math.max(0, Math.min(ms, used - SHORT_SLICE)), 2 * LONG);
     // One slow batch may be a garbage collection, unless it is long. Two in a row are not.
     const slow = ms > LONG || Math.min(ms, this.lastBatch) > LONG / 16;
     const wariness = slow ? this.wariness + ms * WARINESS : this.wariness - ms;
     this.wariness = Math.max(0, Math.min(wariness, LOAD_MEMORY * WARINESS));
-    this.lastBatch = ms;
+    if (steps > 0) this.lastBatch = ms;
   }
 
   /** The size to follow a batch of `size` in which `steps` took `ms`: a quarter of a short slice. */

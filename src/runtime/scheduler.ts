@@ -76,7 +76,7 @@ export function shouldYield(): boolean {
 
 /** A number that changes at the next turn of the event loop. */
 export function currentTurn(): number {
-  if (slice === "closed") openSlice();
+  if (!inStint) requestDispatch();
   return counts.turns;
 }
 
@@ -157,7 +157,7 @@ function endBatch(): void {
   budget.left -= ms;
   if (steps > 0) flow.batch = pace.nextBatch(flow.batch, steps, ms);
   queue.charge(ms);
-  pace.learn(ms, flow.used);
+  pace.learn(steps, ms, flow.used);
 }
 
 function endStint(): void {

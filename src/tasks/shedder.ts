@@ -37,7 +37,12 @@ export class Shedder {
 
   ended({ submittedAt, budget, startedAt }: Timing, now: number, failed: boolean): void {
     const waited = startedAt - submittedAt;
-    this.runs[this.recorded++ % HISTORY] = { budget, waited, ms: now - startedAt, complete: !failed };
+    this.runs[this.recorded++ % HISTORY] = {
+      budget,
+      waited,
+      ms: now - startedAt,
+      complete: !failed,
+    };
     // A task that is too slow by itself says nothing of the queue.
     if (now - submittedAt >= budget && waited > budget * LONG_WAIT) this.lost(budget, now);
   }

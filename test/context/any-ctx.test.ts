@@ -1,6 +1,23 @@
 import { getEventListeners } from "node:events";
 import { createRequire } from "node:module";
-import { background, Chan, ContextKey, ErrGroup, GoPool, go, isCancellation, select, sleep, todo, withCancel, withDeadline, withoutCancel, withSignal, withTimeout, withValue } from "gopark";
+import {
+  background,
+  Chan,
+  ContextKey,
+  ErrGroup,
+  GoPool,
+  go,
+  isCancellation,
+  select,
+  sleep,
+  todo,
+  withCancel,
+  withDeadline,
+  withoutCancel,
+  withSignal,
+  withTimeout,
+  withValue,
+} from "gopark";
 import { describe, expect, test } from "vitest";
 import { isCollected } from "../support/memory.js";
 import { settle } from "../support/settle.js";
@@ -49,7 +66,11 @@ test("a second copy's deadline is a timeout here too", async () => {
   const [ctx] = second.withTimeout(second.background(), 1);
   const [child] = withCancel(ctx);
   const error = await sleep(6e5, ctx).catch((thrown) => thrown);
-  expect([error === ctx.err(), isCancellation(error), child.err().name]).toEqual([true, true, "TimeoutError"]);
+  expect([error === ctx.err(), isCancellation(error), child.err().name]).toEqual([
+    true,
+    true,
+    "TimeoutError",
+  ]);
 });
 
 describe.each([background(), todo(), withoutCancel(withCancel(background())[0])])(

@@ -170,7 +170,10 @@ test("an earlier listener cannot keep an abort from a wait", async () => {
   const waiting = track(new Chan().recv(controller.signal));
   controller.abort("why");
   await settle();
-  expect(waiting).toEqual({ state: "rejected", value: new CanceledError(undefined, { cause: "why" }) });
+  expect(waiting).toEqual({
+    state: "rejected",
+    value: new CanceledError(undefined, { cause: "why" }),
+  });
 });
 
 test("a context's signal can be shared without a listener warning", () => {

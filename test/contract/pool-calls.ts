@@ -37,7 +37,12 @@ export const misuses: Misuse[] = [
   [() => new GoPool(1, { shed: "no" }), "throws", TypeError, /^shed .* "no"$/],
   [() => new GoPool(1).run(nothing, { priority: NaN }), "rejects", RangeError, /^priority .* NaN$/],
   [() => new GoPool(1).run(nothing, { signal: 1 }), "rejects", TypeError, /the key "signal"$/],
-  [() => new GoPool(1).map([], nothing, { priority: "1" }), "throws", TypeError, /^priority .* "1"$/],
+  [
+    () => new GoPool(1).map([], nothing, { priority: "1" }),
+    "throws",
+    TypeError,
+    /^priority .* "1"$/,
+  ],
   [() => new Batcher(1, { size: 1, linger: 0 }), "throws", TypeError, /^fn .* 1$/],
   [() => new Batcher(nothing), "throws", TypeError, /^options .* undefined$/],
   [batcher({ size: 0 }), "throws", RangeError, /^size .* 0$/],

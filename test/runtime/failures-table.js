@@ -30,7 +30,9 @@ function abortedSoon(reason) {
 const quiet = {
   "the caller's cancellation": { given: cancelledSoon, fn: (ctx) => sleep(LONG, ctx) },
   "its own cancellation": { fn: () => sleep(LONG, cancelledSoon()) },
-  "a cancellation caused by a timeout": { fn: () => sleep(LONG, cancelledSoon(new gopark.DeadlineExceededError())) },
+  "a cancellation caused by a timeout": {
+    fn: () => sleep(LONG, cancelledSoon(new gopark.DeadlineExceededError())),
+  },
   "a signal with a reason of its own": { fn: () => sleep(LONG, abortedSoon(new Error("stop"))) },
   "Node's AbortError": { fn: () => delay(LONG, 0, { signal: abortedSoon("stop") }) },
   "a wrapped cancellation": { fn: () => sleep(LONG, cancelledSoon()).catch(wrap) },
@@ -130,7 +132,11 @@ async function printTable() {
   async function unhandledAfter(start) {
     count = 0;
     await start();
-    const busy = () => gopark.stats().goroutines + threads.stats().running + threads.stats().globalQueue + threads.stats().localQueue;
+    const busy = () =>
+      gopark.stats().goroutines +
+      threads.stats().running +
+      threads.stats().globalQueue +
+      threads.stats().localQueue;
     do await delay(2);
     while (busy() > 0);
     await new Promise(setImmediate);
@@ -148,7 +154,12 @@ async function printTable() {
     const [once, flights] = [new Once(), new SingleFlight()];
     const joins = { Once: (run) => once.do(run), SingleFlight: (run) => flights.do("key", run) };
     for (const [way, join] of Object.entries(joins)) {
-      rows.push({ way, name: "a late caller", got: await unhandledAfter(lateCaller(join, finish)), expected: 1 });
+      rows.push({
+        way,
+        name: "a late caller",
+        got: await unhandledAfter(lateCaller(join, finish)),
+        expected: 1,
+      });
     }
   }
   await threads.close();

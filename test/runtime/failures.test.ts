@@ -1,4 +1,12 @@
-import { background, CanceledError, DeadlineExceededError, isCancellation, sleep, withSignal, withTimeout } from "gopark";
+import {
+  background,
+  CanceledError,
+  DeadlineExceededError,
+  isCancellation,
+  sleep,
+  withSignal,
+  withTimeout,
+} from "gopark";
 import { expect, test } from "vitest";
 import { runNode, runScript } from "../support/child.js";
 
@@ -51,9 +59,13 @@ test.each([AbortSignal.abort().reason, domTimeout, withTimeout(background(), 0)[
   (reason) => expect(sleep(1, AbortSignal.abort(reason))).rejects.toBe(reason),
 );
 
-test.each([new Error("stop"), "stop", null, namesake])("the reason %s becomes a cause", async (reason) => {
-  const error = await sleep(1, AbortSignal.abort(reason)).catch((thrown) => thrown);
-  expect(error).toBeInstanceOf(CanceledError);
-  expect(error.cause).toBe(reason);
-  if (reason !== null) expect(withSignal(background(), AbortSignal.abort(reason))[0].cause()).toBe(reason);
-});
+test.each([new Error("stop"), "stop", null, namesake])(
+  "the reason %s becomes a cause",
+  async (reason) => {
+    const error = await sleep(1, AbortSignal.abort(reason)).catch((thrown) => thrown);
+    expect(error).toBeInstanceOf(CanceledError);
+    expect(error.cause).toBe(reason);
+    if (reason !== null)
+      expect(withSignal(background(), AbortSignal.abort(reason))[0].cause()).toBe(reason);
+  },
+);

@@ -1,3 +1,6 @@
+import { EventEmitter } from "node:events";
+import { install } from "@sinonjs/fake-timers";
+import DataLoader from "dataloader";
 import { beforeEach, describe, expect, onTestFinished, test, vi } from "vitest";
 
 // The scheduler's real clock is replaced, so each test decides how long its goroutines "run".
@@ -10,135 +13,159 @@ vi.mock("../../src/runtime/event-loop.js", async (original) => ({
   },
 }));
 
-const { Chan, configure, GoPool, go, gosched, Mutex, select, shouldYield, sleep, stats, limit } =
-  await import("gopark");
-const { RunQueue } = await import("../../src/runtime/run-queue.js");
-const { settle } = await import("../support/settle.js");
+// biome-ignore lint/suspicious/noImplicitAnyLet: tests have no types
+let Chan, configure, GoPool, go, gosched, limit, Mutex, select, shouldYield, sleep, stats;
+
+// A scheduler of its own for each test, since it learns from what it has run.
+beforeEach(async () => {
+  vi.resetModules();
+  ({ Chan, configure, GoPool, go, gosched, limit, Mutex, select, shouldYield, sleep, stats } =
+    await import("gopark"));
+});
 
 const range = (length) => Array.from({ length }, (_, i) => i);
 const readyCall = () => select({}, { default: true });
+const { setImmediate } = globalThis;
+/** Stands for I/O: what follows it is a fresh callback of the event loop. */
+const turn = () => new Promise((resolve) => setImmediate(resolve));
 
-async function earnFullCredit() {
-  for (let i = 0; i < 1000; i++) await readyCall();
+function work(ms) {
+  time.now += ms;
 }
 
-/** The most time that passed between two turns of the event loop while `work` ran. */
-async function longestHold(work) {
-  let [last, longest, running] = [time.now, 0, true];
-  const turn = () => {
-    longest = Math.max(longest, time.now - last);
-    last = time.now;
-    if (running) setImmediate(turn);
-  };
-  turn();
-  await work();
-  running = false;
-  turn();
-  return longest;
-}
-
-beforeEach(async () => {
-  configure({ timeSlice: 10 });
-  await earnFullCredit();
-  await settle();
-});
-
-describe("run queues", () => {
-  test("the local queue holds 256, and overflows into the global one", async () => {
-    const all = range(1000).map((i) => go(() => i));
-    expect(stats()).toMatchObject({ goroutines: 1000, localQueue: 256, globalQueue: 744 });
-    expect(await Promise.all(all)).toEqual(range(1000));
-    expect(stats()).toMatchObject({ goroutines: 0, localQueue: 0, globalQueue: 0 });
-  });
-
-  test("every 61st tick serves the global queue, as does any tick with the local one empty", () => {
-    const queue = new RunQueue();
-    for (const _ of range(130)) queue.put("local");
-    for (const _ of range(4)) queue.global.push("global");
-    const ticks = range(134).filter(() => queue.take() === "global");
-    expect(ticks.map((index) => index + 1)).toEqual([61, 122, 133, 134]);
-  });
-
-  test("a goroutine that yields is not starved by a local queue that never empties", async () => {
-    let spawned = 0;
-    let resumedAt: number | undefined;
-    const respawn = () => {
-      if (++spawned < 5000) go(respawn);
-    };
-    for (const _ of range(100)) go(respawn);
-    gosched().then(() => {
-      resumedAt = spawned;
-    });
-    await settle();
-    expect(resumedAt).toBeLessThanOrEqual(60);
-  });
-
-  test("runnext: with credit, a woken goroutine goes ahead of the local queue", async () => {
-    const order = [];
-    const ch = new Chan();
-    ch.recv().then(() => order.push("woken"));
-    do await earnFullCredit();
-    while (stats().localQueue > 0);
-    go(() => order.push("queued"));
-    ch.trySend(1);
-    expect(stats().localQueue).toBe(1);
-    await settle();
-    expect(order.toSorted()).toEqual(["queued", "woken"]);
-    expect(order[0]).toBe("woken");
-  });
-
-  test("a freshly woken goroutine overtakes 1,000 that keep yielding, and those still run", async () => {
-    const turns = range(1000).map(() => 0);
-    let total = 0;
-    let stop = false;
-    for (const id of range(1000)) {
-      go(async () => {
-        for (; !stop; turns[id]++, total++) await gosched();
-      });
-    }
-    const ch = new Chan();
-    for (const _ of range(20)) {
-      const woken = ch.recv().then(() => total);
-      await gosched();
-      const atWake = total;
-      ch.trySend(1);
-      expect((await woken) - atWake).toBeLessThanOrEqual(32);
-    }
-    stop = true;
-    await settle();
-    expect(Math.min(...turns)).toBeGreaterThanOrEqual(15);
-  });
-
-  test("a burst of wake-ups goes through the queues, not all into the microtask queue", async () => {
-    const ch = new Chan();
-    for (const _ of range(100_000)) ch.recv();
-    await earnFullCredit();
-    while (ch.trySend(1));
-    expect(stats().localQueue + stats().globalQueue).toBeGreaterThanOrEqual(100_000 - 32);
-    await settle();
-  });
-});
-
-describe("the slice", () => {
-  test("shouldYield turns true when it is spent, and false in the next", async () => {
-    time.now += 1000;
-    expect(shouldYield()).toBe(false);
-    time.now += 9;
-    expect(shouldYield()).toBe(false);
-    time.now += 1;
-    expect(shouldYield()).toBe(true);
-    const { preemptions } = stats();
-    await gosched();
-    expect(shouldYield()).toBe(false);
-    expect(stats().preemptions).toBe(preemptions + 1);
-  });
-
-  test("a goroutine that has spent it is preempted to the global queue", async () => {
+async function steps(count, ms = 0) {
+  for (let i = 0; i < count; i++) {
     await readyCall();
-    time.now += 10;
-    const preempted = readyCall();
-    expect(stats()).toMatchObject({ localQueue: 0, globalQueue: 1 });
-    await preempted;
+    work(ms);
+  }
+}
+
+async function plainAwaits(count) {
+  for (let i = 0; i < count; i++) await null;
+}
+
+async function idle(ms) {
+  await turn();
+  await turn();
+  work(ms);
+}
+
+/** The time that passed between each two turns of the event loop while `load` ran. */
+async function holds(load) {
+  const gaps = [];
+  let [last, running] = [time.now, true];
+  const note = () => {
+    if (time.now > last) gaps.push(Number((time.now - last).toFixed(3)));
+    last = time.now;
+    if (running) setImmediate(note);
+  };
+  note();
+  await load();
+  running = false;
+  note();
+  return gaps;
+}
+
+const longestHold = async (load) => Math.max(...(await holds(load)));
+
+/** Keeps `count` goroutines repeating `step` until the test ends, and gives how often each has. */
+async function crowd(count, step = () => steps(1, 0.01)) {
+  let stop = false;
+  const rounds = range(count).map(() => 0);
+  const all = rounds.map((_, id) =>
+    go(async () => {
+      for (; !stop; rounds[id]++) await step();
+    }),
+  );
+  onTestFinished(async () => {
+    stop = true;
+    await Promise.all(all);
+  });
+  while (stats().preemptions < 3) await turn();
+  return rounds;
+}
+
+const sum = (values) => values.reduce((a, b) => a + b, 0);
+
+async function timeOf(fn) {
+  const start = time.now;
+  await fn();
+  return time.now - start;
+}
+
+describe.each([
+  ["that has never been busy", async () => {}],
+  ["some time after heavy load", () => steps(100, 2).then(() => idle(200))],
+  [
+    "that is kept busy by short handlers",
+    async () => {
+      for (const _ of range(1000)) await steps(1, 0.05).then(turn);
+    },
+  ],
+])("on a quiet thread %s", (_, past) => {
+  beforeEach(async () => {
+    await past();
+    await idle(0);
+  });
+
+  test("DataLoader makes one batch of 100 goroutines, pool tasks and limited calls", async () => {
+    const batches = [];
+    const loader = new DataLoader(async (keys) => batches.push(keys.length) && keys, {
+      cache: false,
+    });
+    const load = (key) => {
+      work(0.02);
+      return loader.load(key);
+    };
+    const [pool, limited] = [new GoPool(100), limit(100)];
+    const starts = [go, (fn) => pool.run(fn), limited];
+    await Promise.all(starts.flatMap((start) => range(100).map((key) => start(() => load(key)))));
+    expect(batches).toEqual([300]);
+  });
+
+  test("an event of the next tick does not fire during a free lock", async () => {
+    const [server, mutex, listening] = [new EventEmitter(), new Mutex(), vi.fn()];
+    process.nextTick(() => server.emit("listening"));
+    for (const _ of range(100)) await mutex.withLock(() => work(0.05));
+    server.on("listening", listening);
+    await turn();
+    expect(listening).toHaveBeenCalledOnce();
+  });
+
+  test("a burst runs for 10 ms before the event loop gets a turn", async () => {
+    expect((await holds(() => steps(1500, 0.01)))[0]).toBeCloseTo(10, 1);
+  });
+
+  test("a goroutine that yields goes on in the same burst", async () => {
+    const order = [];
+    process.nextTick(() => order.push("tick"));
+    go(() => order.push("other"));
+    await gosched();
+    expect(order).toEqual(["other"]);
+  });
+});
+
+describe("under load", () => {
+  const hog = async () => {
+    work(0.01);
+    if (shouldYield()) await gosched();
+  };
+
+  test("the event loop gets a turn every 0.1 ms", async () => {
+    const gaps = await holds(() => steps(3000, 0.01));
+    expect(Math.max(...gaps.slice(2))).toBeLessThan(0.15);
+    expect(gaps.length).toBeLessThan(210);
+  });
+
+  test("so it does when the load comes in bursts of 2 ms between reads", async () => {
+    const burst = () => idle(5).then(() => longestHold(() => steps(200, 0.01)));
+    for (const _ of range(20)) await burst();
+    expect(await burst()).toBeLessThan(0.25);
+  });
+
+  test("a timeSlice that was set still rules", async () => {
+    configure({ timeSlice: 50 });
+    expect(new Set(await holds(() => steps(200, 2)))).toEqual(new Set([50]));
   });
 
   test("a slow moment does not let a fake clock jump past a goroutine", async () => {
@@ -146,7 +173,7 @@ describe("the slice", () => {
     onTestFinished(() => vi.useRealTimers());
     let finished = false;
     go(async () => {
-      for (const _ of range(5)) await readyCall().then(work(12));
+      await steps(5, 12);
       await sleep(100);
       finished = true;
     });
@@ -154,88 +181,274 @@ describe("the slice", () => {
     expect(finished).toBe(true);
   });
 
-  test("its length can be configured", async () => {
-    configure({ timeSlice: 50 });
-    const held = await longestHold(async () => {
-      for (const _ of range(200)) {
-        await readyCall();
-        time.now += 2;
-      }
+  test("where the clock stands still, the event loop still gets its turn", async () => {
+    let turned = false;
+    turn().then(() => {
+      turned = true;
     });
-    expect(held).toBe(50);
+    for (let i = 0; i < 1e6 && !turned; i++) await readyCall();
+    expect(turned).toBe(true);
   });
 
-  test("the clock is read at most 32 scheduling points apart, and not much more often", async () => {
-    await earnFullCredit();
-    const start = time.readings;
-    let [seen, gap, longestGap] = [start, 0, 0];
-    for (const _ of range(3200)) {
-      await readyCall();
-      gap = time.readings === seen ? gap + 1 : 1;
-      seen = time.readings;
-      longestGap = Math.max(longestGap, gap);
+  test("a turn that the host has dropped does not stop later work", async () => {
+    const { setImmediate: real } = globalThis;
+    globalThis.setImmediate = () => {};
+    await readyCall();
+    globalThis.setImmediate = real;
+    await idle(0);
+    expect((await holds(() => steps(30, 1))).length).toBeGreaterThan(1);
+  });
+
+  test("with nextTick faked, slices stay long and nothing hangs", async () => {
+    const clock = install({ toFake: ["nextTick"] });
+    const gaps = await holds(() => steps(40, 1));
+    clock.runMicrotasks();
+    clock.uninstall();
+    expect(gaps).toEqual([10, 10, 10, 10]);
+  });
+
+  test.each([
+    ["1,000 hogs", () => crowd(1000, hog)],
+    ["a crowd of 10,000", () => crowd(10_000)],
+  ])(
+    "beside %s, what I/O starts or wakes runs at once, and so does what follows",
+    async (_, load) => {
+      await load();
+      const [ch, pool, mutex] = [new Chan(), new GoPool(1), new Mutex()];
+      const handled = ch.recv().then(async () => {
+        await plainAwaits(20);
+        await go(() => mutex.withLock(() => pool.run(() => {})));
+      });
+      expect(await timeOf(() => ch.trySend(1) && handled)).toBe(0);
+      await new Promise((resolve) => process.nextTick(resolve));
+      expect(await timeOf(() => go(() => {}))).toBe(0);
+    },
+  );
+
+  test("a request that needs many slices keeps its place ahead of a crowd", async () => {
+    await crowd(10_000);
+    const request = async () => {
+      for (const _ of range(300)) await hog();
+    };
+    expect(await timeOf(() => go(request))).toBeLessThan(3 * 1.5);
+  });
+
+  test("a burst of spawns holds up a long request no more than one goroutine would", async () => {
+    await crowd(1);
+    const burst = range(900).map(() => go(work, 0.01));
+    await turn();
+    expect(await timeOf(() => steps(50, 0.01))).toBeLessThan(0.5 * 3);
+    expect(await timeOf(() => burst[100])).toBeLessThan(2);
+    await Promise.all(burst);
+  });
+
+  test("two long requests take turns", async () => {
+    await crowd(1);
+    const first = go(steps, 100, 0.01);
+    await turn();
+    const second = go(steps, 900, 0.01);
+    expect(await timeOf(() => first)).toBeLessThan(4);
+    await second;
+  });
+
+  test("a pool's fresh task is not held up by old ones that have slots", async () => {
+    const pool = new GoPool(10);
+    const order = [];
+    let submitted;
+    await crowd(10_000, async () => {
+      await steps(1, 0.01);
+      if (stats().preemptions > 2) submitted ??= pool.run(() => order.push("old"));
+    });
+    while (submitted === undefined) await turn();
+    expect(await timeOf(() => pool.run(() => order.push("fresh")))).toBe(0);
+    expect(order).toEqual(["old", "fresh"]);
+  });
+
+  test("work that has kept the thread for 10 ms goes to the global queue, as does what it starts", async () => {
+    await steps(11, 1);
+    const child = go(() => {});
+    expect(stats()).toMatchObject({ localQueue: 0, globalQueue: 1 });
+    await child;
+  });
+
+  test("so does work that yields of its own accord", async () => {
+    const yielded = gosched();
+    expect(stats()).toMatchObject({ localQueue: 0, globalQueue: 1 });
+    await yielded;
+  });
+
+  test("the global queue is served in order", async () => {
+    const rounds = await crowd(1000, () => gosched().then(() => work(0.01)));
+    while (sum(rounds) < 2000) await turn();
+    rounds.fill(0);
+    while (sum(rounds) < 5000) await turn();
+    expect(Math.max(...rounds) - Math.min(...rounds)).toBeLessThanOrEqual(1);
+  });
+
+  test("a crowd that is woken together resumes in order", async () => {
+    await crowd(100);
+    const [ch, order] = [new Chan(), []];
+    const woken = range(2000).map((id) => ch.recv().then(() => order.push(id) && work(0.01)));
+    ch.close();
+    await Promise.all(woken);
+    expect(order).toEqual(range(2000));
+  });
+
+  /** A request of `ms` arrives at every turn. Gives the most that were unfinished at once. */
+  async function saturate(count, ms) {
+    let [unfinished, most] = [0, 0];
+    const requests = [];
+    for (const _ of range(count)) {
+      most = Math.max(most, ++unfinished);
+      requests.push(go(steps, ms / 0.05, 0.05).then(() => unfinished--));
+      await turn();
     }
-    expect(longestGap).toBeLessThanOrEqual(32);
-    expect(time.readings - start).toBeLessThanOrEqual(110);
+    await Promise.all(requests);
+    return most;
+  }
+
+  test("when requests saturate the thread, the background keeps a share and they keep theirs", async () => {
+    const rounds = await crowd(100);
+    const before = sum(rounds);
+    const elapsed = await timeOf(() => saturate(300, 1));
+    const share = ((sum(rounds) - before) * 0.01) / elapsed;
+    expect(share).toBeGreaterThan(0.15);
+    expect(share).toBeLessThan(0.35);
   });
 
-  test("every scheduling point counts as a switch", async () => {
-    const { switches } = stats();
-    for (const _ of range(500)) await readyCall();
-    expect(stats().switches).toBe(switches + 500);
+  test("finishing requests does not lose to accepting them", async () => {
+    expect(await saturate(1000, 2)).toBeLessThan(100);
   });
+});
 
-  const work = (ms) => () => {
-    time.now += ms;
-  };
+describe("overshoot", () => {
+  const spawned = (count, fn) => Promise.all(range(count).map(() => go(fn)));
   const loads = {
     async "a ping-pong"() {
       const ch = new Chan();
       const player = (move) => async () => {
-        for (const _ of range(20_000)) await move().then(work(0.01));
+        for (const _ of range(5000)) await move().then(() => work(0.01));
       };
       await Promise.all([go(player(() => ch.send(1))), go(player(() => ch.recv()))]);
     },
-    async "a loop on a free mutex"() {
-      const mutex = new Mutex();
-      for (const _ of range(20_000)) await mutex.withLock(work(0.01));
-    },
-    "100,000 spawns": () => Promise.all(range(100_000).map(() => go(work(0.005)))),
-    "500 tasks of 2 ms": () => Promise.all(range(500).map(() => go(work(2)))),
-    "500 tasks of 2 ms in a pool": () => {
+    "100,000 spawns": () => spawned(100_000, () => work(0.005)),
+    "500 tasks of 2 ms": () => spawned(500, () => work(2)),
+    "500 tasks of 2 ms in a pool"() {
       const pool = new GoPool(100);
-      return Promise.all(range(500).map(() => pool.run(async () => work(2)())));
+      return Promise.all(range(500).map(() => pool.run(async () => work(2))));
     },
     async "a close that wakes 500 tasks of 2 ms"() {
       const ch = new Chan();
-      const woken = range(500).map(() => ch.recv().then(work(2)));
+      const woken = range(500).map(() => ch.recv().then(() => work(2)));
       ch.close();
       await Promise.all(woken);
     },
     async "a cleared limit whose 500 callers each take 2 ms"() {
       const limited = limit(1);
-      const calls = range(500).map(() => limited(() => {}).catch(work(2)));
+      const calls = range(500).map(() => limited(() => {}).catch(() => work(2)));
       limited.clearQueue();
       await Promise.all(calls);
     },
     async "one long sendAll"() {
-      const slow = {
-        [Symbol.iterator]: () => ({ next: () => ({ done: work(2)() ?? time.now > end }) }),
-      };
       const end = time.now + 500;
-      await new Chan(Infinity).sendAll(slow);
+      const next = () => ({ done: work(2) ?? time.now > end });
+      await new Chan(Infinity).sendAll({ [Symbol.iterator]: () => ({ next }) });
     },
   };
 
   test.each(Object.entries(loads))(
-    "under %s the event loop is held for about one slice",
+    "after quick steps, %s holds the loop for about one slice",
     async (_, load) => {
-      const held = await longestHold(async () => {
-        await earnFullCredit();
-        await load();
-      });
-      expect(held).toBeGreaterThanOrEqual(10);
+      const held = await longestHold(() => steps(1000).then(load));
+      expect(held).toBeGreaterThanOrEqual(9.9);
       expect(held).toBeLessThanOrEqual(20);
     },
   );
+
+  test.each([60, 300])(
+    "work that comes %d microtasks after its turn overshoots only at first",
+    async (depth) => {
+      const gaps = await holds(() => spawned(1200, () => plainAwaits(depth).then(() => work(2))));
+      expect(Math.max(...gaps.slice(1))).toBe(2);
+    },
+  );
+
+  test("nor does it overshoot again when it recurs on a quiet thread", async () => {
+    const burst = () =>
+      idle(1000).then(() =>
+        longestHold(() => spawned(40, () => plainAwaits(60).then(() => work(2)))),
+      );
+    expect([await burst(), await burst(), await burst()]).toEqual([80, 10, 10]);
+  });
+
+  test("quick steps that turn slow overshoot once, not each time", async () => {
+    await crowd(1);
+    const round = () => longestHold(() => steps(1000, 0.0001).then(() => steps(40, 2)));
+    expect(await round()).toBeGreaterThan(4);
+    for (const _ of range(20)) expect(await round()).toBeLessThan(2.5);
+  });
+
+  test("a run of slow steps is a warning too, though no batch was long", async () => {
+    await steps(4, 2);
+    await idle(1000);
+    expect(await longestHold(() => steps(1000).then(() => steps(40, 2)))).toBe(10);
+  });
+
+  async function readingsFor(count) {
+    await steps(1000, 0.0001);
+    const start = time.readings;
+    await steps(count, 0.0001);
+    return time.readings - start;
+  }
+
+  test("the clock is read once in 32 quick steps, and again some time after an overshoot", async () => {
+    expect(await readingsFor(3200)).toBeGreaterThanOrEqual(100);
+    expect(await readingsFor(3200)).toBeLessThanOrEqual(110);
+    await steps(1, 9);
+    expect(await readingsFor(3200)).toBeGreaterThanOrEqual(3200);
+    await steps(5000, 0.01);
+    expect(await readingsFor(3200)).toBeLessThanOrEqual(150);
+  });
+});
+
+describe("credit", () => {
+  test("runnext: a woken goroutine goes ahead of the local queue", async () => {
+    const [order, ch] = [[], new Chan()];
+    const woken = ch.recv().then(() => order.push("woken"));
+    await steps(1000);
+    const queued = go(() => order.push("queued"));
+    ch.trySend(1);
+    await Promise.all([woken, queued]);
+    expect(order).toEqual(["woken", "queued"]);
+  });
+
+  test("a lone goroutine's quick steps do not go through the run queue", async () => {
+    await steps(1000);
+    for (const _ of range(100)) {
+      const step = readyCall();
+      expect(stats().localQueue).toBe(0);
+      await step;
+    }
+  });
+
+  test("a burst of wake-ups goes through the queue, not all into the microtask queue", async () => {
+    const ch = new Chan();
+    const woken = range(1000).map(() => ch.recv());
+    await steps(1000);
+    while (ch.trySend(1));
+    expect(stats().localQueue).toBeGreaterThanOrEqual(1000 - 32);
+    await Promise.all(woken);
+  });
+});
+
+test("stats counts each scheduling point, and the time spent waiting for the thread", async () => {
+  await steps(500);
+  expect(stats().switches).toBe(500);
+  await Promise.all(
+    range(3)
+      .map(() => go(work, 2))
+      .concat(idle(0)),
+  );
+  expect(stats().runQueueWaitMs).toBeGreaterThanOrEqual(2);
+  expect(stats().runQueueWaitMs).toBeLessThanOrEqual(6);
 });

@@ -31,12 +31,21 @@ async function checkFairness(name, load) {
     await new Promise((resolve) => setTimeout(resolve));
     worstMs = Math.max(worstMs, performance.now() - start);
     const slices = stats().preemptions - preemptions;
-    if (slices > 3 || ctx.err())
+    // Under load a slice on Node is 0.1 ms, so ten pass before a timer is even due.
+    if (slices > 30 || ctx.err())
       throw new Error(`under ${name} a timer waited for ${slices} slices`);
   }
   cancel();
   await running;
   return worstMs;
+}
+
+async function checkStoppedPropagation() {
+  const controller = new AbortController();
+  controller.signal.addEventListener("abort", (event) => event.stopImmediatePropagation());
+  const waiting = select({}, { ctx: controller.signal, timeout: 1000 }).catch(() => "aborted");
+  controller.abort();
+  if ((await waiting) !== "aborted") throw new Error("an earlier listener hid an abort");
 }
 
 /** Throws unless this runtime matches Go and keeps timers alive under load. */
@@ -46,6 +55,7 @@ export async function check(scenarios) {
     if (JSON.stringify(got) !== JSON.stringify(expected))
       throw new Error(`${name} differs from Go`);
   }
+  await checkStoppedPropagation();
   let worstMs = 0;
   for (const [name, load] of Object.entries(endlessLoads))
     worstMs = Math.max(worstMs, await checkFairness(name, load));

@@ -1,10 +1,11 @@
-/** Runs `check.js` on every Node, Bun, Deno and Chromium on the PATH, and names what is missing. */
+/** Runs `check.js` on every Node, Bun, Deno and Chromium on the PATH, tries workerd, and names what is missing. */
 import { execFileSync } from "node:child_process";
 import { existsSync, realpathSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { build } from "esbuild";
 import { chromium } from "playwright-core";
 import { scenarios } from "../go-oracle/scenarios.js";
+import { inWorkerd } from "./workerd.js";
 
 const here = import.meta.dirname;
 const output = (command, ...args) =>
@@ -38,15 +39,25 @@ const programs = {
   bun: standalone(),
   deno: standalone("run", "--allow-read", "--allow-env", "--no-lock"),
   chromium: inBrowser,
+  workerd: inWorkerd,
 };
-const missing = new Set(["node 20", "node 22", "node 24", "node 26", "bun", "deno", "chromium"]);
+const missing = new Set([
+  "node 20",
+  "node 22",
+  "node 24",
+  "node 26",
+  "bun",
+  "deno",
+  "chromium",
+  "workerd",
+]);
 
 for (const [name, run] of Object.entries(programs)) {
   const found = process.env.PATH.split(delimiter)
     .map((folder) => join(folder, name))
     .filter(existsSync);
   for (const path of new Set(found.map((link) => realpathSync(link)))) {
-    const [version, major] = /(\d+)\.[\d.]+/.exec(output(path, "--version"));
+    const [version, major] = /(\d+)[.-][\d.-]+/.exec(output(path, "--version"));
     missing.delete(name === "node" ? `node ${major}` : name);
     try {
       console.log(`ok      ${name} ${version}: ${await run(path)}`);

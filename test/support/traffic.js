@@ -4,7 +4,8 @@ import { background, GoPool, sleep, withTimeout } from "gopark";
 import { seededRandom } from "../../src/testing/random.js";
 import { settle } from "./settle.js";
 
-const normal = (random) => Math.sqrt(-2 * Math.log(1 - random())) * Math.cos(2 * Math.PI * random());
+const normal = (random) =>
+  Math.sqrt(-2 * Math.log(1 - random())) * Math.cos(2 * Math.PI * random());
 
 /** Task lengths, each with a mean of 1. */
 export const lengths = {
@@ -34,9 +35,9 @@ export async function offer({ size, load, meanMs, duration, task, ignoresCtx, op
       cancel();
     };
     const work = () => {
- record.startedAt = clock.now;
- return sleep(Math.ceil(ms), ignoresCtx ? undefined : ctx);
-};
+      record.startedAt = clock.now;
+      return sleep(Math.ceil(ms), ignoresCtx ? undefined : ctx);
+    };
     pool.run(work, { ctx, key }).then(
       () => end(ctx.err() ? "late" : "good"),
       () => end(ctx.err() ? "late" : "shed"),
@@ -45,7 +46,8 @@ export async function offer({ size, load, meanMs, duration, task, ignoresCtx, op
 
   let next = 0;
   function arrive() {
-    for (; next <= clock.now; next += (lengths.exponential(random) * meanMs) / size / load) submit();
+    for (; next <= clock.now; next += (lengths.exponential(random) * meanMs) / size / load)
+      submit();
     if (next < duration) setTimeout(arrive, Math.ceil(next - clock.now));
   }
 

@@ -29,7 +29,11 @@ describe("over time", () => {
     await pass(60);
     add(5);
     await pass(200);
-    expect(log).toEqual([[0, 0, 1, 2], [100, 3, 4], [220, 5]]);
+    expect(log).toEqual([
+      [0, 0, 1, 2],
+      [100, 3, 4],
+      [220, 5],
+    ]);
     expect(results.map(({ value }) => value)).toEqual([0, 10, 20, 30, 40]);
   });
 
@@ -40,7 +44,11 @@ describe("over time", () => {
     const { log, add } = logging({ size: 2, linger: 0, concurrency });
     for (const i of range(5)) add(i);
     await pass(30);
-    expect(log).toEqual([[times[0], 0, 1], [times[1], 2, 3], [times[2], 4]]);
+    expect(log).toEqual([
+      [times[0], 0, 1],
+      [times[1], 2, 3],
+      [times[2], 4],
+    ]);
   });
 
   test("a cancelled item is left out before its batch starts, and gets its result after", async () => {
@@ -62,7 +70,13 @@ describe("over time", () => {
     await settle();
     results.push(add(4));
     await pass(20);
-    expect(results.map(({ value }) => value)).toEqual([0, 10, 20, expect.any(PoolFullError), expect.any(PoolFullError)]);
+    expect(results.map(({ value }) => value)).toEqual([
+      0,
+      10,
+      20,
+      expect.any(PoolFullError),
+      expect.any(PoolFullError),
+    ]);
   });
 
   test("close flushes at once, waits for every batch, and refuses more", async () => {
@@ -73,7 +87,13 @@ describe("over time", () => {
     await pass(19);
     expect(closing.state).toBe("pending");
     await pass(1);
-    expect([closing.state, log]).toEqual(["resolved", [[0, 0, 1], [10, 2]]]);
+    expect([closing.state, log]).toEqual([
+      "resolved",
+      [
+        [0, 0, 1],
+        [10, 2],
+      ],
+    ]);
   });
 
   test("a close that is given up rejects the items that are in no batch", async () => {
@@ -94,7 +114,15 @@ test.each([
   ["an Error fails its item alone", () => [1, boom], [1, boom]],
   ["nothing resolves every item", () => {}, [undefined, undefined]],
   ["a throw fails the batch", () => Promise.reject(boom), [boom, boom]],
-  ["so does a wrong length", () => [1], Array(2).fill(new TypeError("fn must return one result for each of its 2 items, or nothing, got an array of 1"))],
+  [
+    "so does a wrong length",
+    () => [1],
+    Array(2).fill(
+      new TypeError(
+        "fn must return one result for each of its 2 items, or nothing, got an array of 1",
+      ),
+    ),
+  ],
   ["and what is no array", () => "ab", Array(2).fill(expect.any(TypeError))],
   ["fn may use up its items", (items) => items.splice(0), ["a", "b"]],
 ])("%s", async (_, fn, expected) => {

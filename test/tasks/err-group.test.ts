@@ -1,7 +1,18 @@
 import { getEventListeners } from "node:events";
-import fc from "fast-check";
 import { setTimeout as delay } from "node:timers/promises";
-import { CanceledError, isCancellation, retry, background, Chan, ErrGroup, gosched, sleep, withCancel, withTimeout } from "gopark";
+import fc from "fast-check";
+import {
+  background,
+  CanceledError,
+  Chan,
+  ErrGroup,
+  gosched,
+  isCancellation,
+  retry,
+  sleep,
+  withCancel,
+  withTimeout,
+} from "gopark";
 import { describe, expect, test } from "vitest";
 import { bytesKeptPerRound } from "../support/memory.js";
 import { expectNoLeaks, gate, range } from "../support/services.js";
@@ -264,7 +275,9 @@ describe("leaving the scope", () => {
     const ended = [];
     {
       await using group = new ErrGroup(background(), { limit: 1 });
-      await group.go((ctx) => untilCancelled(ctx).finally(() => settle().then(() => ended.push(1))));
+      await group.go((ctx) =>
+        untilCancelled(ctx).finally(() => settle().then(() => ended.push(1))),
+      );
       group.go(() => ended.push("skipped"));
     }
     expect(ended).toEqual([1]);

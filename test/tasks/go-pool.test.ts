@@ -196,15 +196,18 @@ describe("map", () => {
     );
   });
 
-  test.each([true, false])("with ordered %s, all that a failing source gave is delivered", async (ordered) => {
-    const rows = new Chan(10);
-    await rows.sendAll(range(6));
-    rows.close("broken");
-    const got = [];
-    const results = new GoPool(4).map(rows, (i, ctx) => sleep(1, ctx).then(() => i), { ordered });
-    await expect(collect(results, got)).rejects.toBe("broken");
-    expect(got.toSorted()).toEqual(range(6));
-  });
+  test.each([true, false])(
+    "with ordered %s, all that a failing source gave is delivered",
+    async (ordered) => {
+      const rows = new Chan(10);
+      await rows.sendAll(range(6));
+      rows.close("broken");
+      const got = [];
+      const results = new GoPool(4).map(rows, (i, ctx) => sleep(1, ctx).then(() => i), { ordered });
+      await expect(collect(results, got)).rejects.toBe("broken");
+      expect(got.toSorted()).toEqual(range(6));
+    },
+  );
 
   test.each([
     [true, [0, 1]],
@@ -217,7 +220,9 @@ describe("map", () => {
       return i;
     };
     const got = [];
-    await expect(collect(new GoPool(5).map(range(5), task, { ordered }), got)).rejects.toBe("failed");
+    await expect(collect(new GoPool(5).map(range(5), task, { ordered }), got)).rejects.toBe(
+      "failed",
+    );
     expect(got).toEqual(expected);
   });
 

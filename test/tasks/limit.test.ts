@@ -1,6 +1,6 @@
 import { getEventListeners } from "node:events";
 import fc from "fast-check";
-import { shouldYield, background, DeadlockError, gosched, limit, stats, withCancel } from "gopark";
+import { background, DeadlockError, gosched, limit, shouldYield, stats, withCancel } from "gopark";
 import { synctest } from "gopark/testing";
 import pLimit from "p-limit";
 import { describe, expect, test } from "vitest";

@@ -3,17 +3,26 @@ import { expectTypeOf, test } from "vitest";
 
 test("a pool's task takes a ctx or options", () => {
   const pool = new GoPool(1, { perKey: 1, maxWait: 10, shed: false });
-  expectTypeOf(pool.run(async () => 1, { key: "a", priority: 1, ctx: background() })).toEqualTypeOf<Promise<number>>();
-  expectTypeOf(pool.tryRun(() => "", AbortSignal.abort())).toEqualTypeOf<Promise<string> | undefined>();
+  expectTypeOf(pool.run(async () => 1, { key: "a", priority: 1, ctx: background() })).toEqualTypeOf<
+    Promise<number>
+  >();
+  expectTypeOf(pool.tryRun(() => "", AbortSignal.abort())).toEqualTypeOf<
+    Promise<string> | undefined
+  >();
   // @ts-expect-error: a priority is a number
   pool.run(() => {}, { priority: "high" });
 });
 
 test("a batcher gives one item's result, and needs one for each unless it is void", () => {
   const options = { size: 1, linger: 0 };
-  const lengths = new Batcher(async (words: string[]) => words.map((word) => (word ? word.length : new Error())), options);
+  const lengths = new Batcher(
+    async (words: string[]) => words.map((word) => (word ? word.length : new Error())),
+    options,
+  );
   expectTypeOf(lengths.add("")).toEqualTypeOf<Promise<number>>();
-  expectTypeOf(new Batcher(async (_: string[]) => {}, options).add("")).toEqualTypeOf<Promise<void>>();
+  expectTypeOf(new Batcher(async (_: string[]) => {}, options).add("")).toEqualTypeOf<
+    Promise<void>
+  >();
   // @ts-expect-error: no results
   new Batcher<string, number>(async () => {}, options);
 });

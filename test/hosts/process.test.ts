@@ -1,0 +1,59 @@
+import { expect, test } from "vitest";
+import { runNode, runScript } from "../support/child.js";
+
+test.concurrent("the main entry works under jest with jsdom", async () => {
+  const config = {
+    testEnvironment: "jsdom",
+    testRegex: "test/hosts/jest\\.cjs$",
+    roots: ["test/hosts"],
+    transform: {},
+  };
+  const { stderr, code } = await runNode([
+    "node_modules/jest/bin/jest.js",
+    "--config",
+    JSON.stringify(config),
+  ]);
+  expect(stderr).toMatch(/Tests: +6 passed, 6 total/);
+  expect(code).toBe(0);
+});
+
+test.concurrent("every entry loads with frozen intrinsics, and starts nothing", async () => {
+  const { stdout, stderr } = await runScript(
+    `import { createHook } from "node:async_hooks";
+    import { createRequire } from "node:module";
+    const started = [];
+    const hook = createHook({ init: (_, type) => type === "PROMISE" || started.push(type) }).enable();
+    for (const entry of ["", "/node", "/threads", "/testing", "/debug"]) createRequire(process.cwd() + "/")("gopark" + entry);
+    hook.disable();
+    const { background, sleep, withTimeout } = await import("gopark");
+    console.log(started, await sleep(6e5, withTimeout(background(), 1)[0]).catch((error) => error.name));`,
+    ["--frozen-intrinsics", "--no-warnings"],
+  );
+  expect({ stdout, stderr }).toEqual({ stdout: "[] TimeoutError\n", stderr: "" });
+});
+
+test.concurrent.each(["before", "after"])(
+  "with timers wrapped %s import, a step of the system clock moves no deadline",
+  async (when) => {
+    const wrap = `for (const name of ["setTimeout", "setImmediate"]) {
+      const real = globalThis[name];
+      globalThis[name] = function wrapped(...args) { return real(...args); };
+    }`;
+    const { stdout, stderr } = await runScript(`${when === "before" ? wrap : ""}
+      const { background, sleep, withTimeout } = await import("gopark");
+      const { synctest } = await import("gopark/testing");
+      ${when === "after" ? wrap : ""}
+      const { now } = Date;
+      let step = 0;
+      Date.now = () => now() + step;
+      const [[far, cancel], [near]] = [6e5, 20].map((ms) => withTimeout(background(), ms));
+      step = 36e5;
+      const early = far.err();
+      step = -36e5;
+      await near.done().recv();
+      cancel();
+      Date.now = now;
+      console.log(early, near.err().name, await synctest(() => sleep(36e5).then(() => "ran")));`);
+    expect({ stdout, stderr }).toEqual({ stdout: "undefined TimeoutError ran\n", stderr: "" });
+  },
+);
