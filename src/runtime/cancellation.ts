@@ -29,12 +29,26 @@ export const nodeEvents = /* @__PURE__ */ globalThis.process?.getBuiltinModule?.
  */
 const HOT_WAITS = 8;
 
+/**
+ * Listens in a way that an earlier listener's `stopImmediatePropagation` cannot cut off, and gives
+ * the signal listened to. Node has a call for that; elsewhere a dependent signal has its own event.
+ */
+function listen(signal: AbortSignal, listener: () => void): AbortSignal {
+  if (nodeEvents && !("Deno" in globalThis)) {
+    nodeEvents.addAbortListener(signal, listener);
+    return signal;
+  }
+  const own = (signal instanceof AbortSignal && AbortSignal.any?.([signal])) || signal;
+  own.addEventListener("abort", listener);
+  return own;
+}
+
 /** Listens to an outside signal once for all of its waiters, and only while there are any. */
 class SignalSource implements CancelSource, QueueObserver {
   readonly waiters: WaitQueue = new WaitQueue(this);
   readonly endless = false;
   private readonly knownSince = moment();
-  private listening = false;
+  private listeningTo: AbortSignal | undefined = undefined;
   private turn = 0;
   private waitsInTurn = 0;
   private error: unknown = undefined;
@@ -66,13 +80,7 @@ class SignalSource implements CancelSource, QueueObserver {
   }
 
   joined(): void {
-    if (this.listening) return;
-    this.listening = true;
-    // An earlier listener's `stopImmediatePropagation` must not cut this one off. Node has a call
-    // for that; elsewhere, capturing listeners go first.
-    if (nodeEvents && !("Deno" in globalThis))
-      nodeEvents.addAbortListener(this.signal, this.onAbort);
-    else this.signal.addEventListener("abort", this.onAbort, true);
+    this.listeningTo ??= listen(this.signal, this.onAbort);
   }
 
   withdrawn(): void {
@@ -91,9 +99,8 @@ class SignalSource implements CancelSource, QueueObserver {
 
   private stopIfUnused(): void {
     if (this.waiters.head !== undefined) return;
-    this.signal.removeEventListener("abort", this.onAbort);
-    this.signal.removeEventListener("abort", this.onAbort, true);
-    this.listening = false;
+    this.listeningTo?.removeEventListener("abort", this.onAbort);
+    this.listeningTo = undefined;
   }
 
   /** Any other reason is wrapped, so that no error is excused for having been used as one. */

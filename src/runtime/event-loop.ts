@@ -12,6 +12,10 @@ type Post = (callback: () => void) => unknown;
 /** For jsdom, which hides the global. Looked up, not imported, so that browsers load this too. */
 const nodeTimers = /* @__PURE__ */ globalThis.process?.getBuiltinModule?.("timers");
 
+/** In Cloudflare's workerd both a port's message and `nextTick` are only microtasks. */
+const inWorkerd = /* @__PURE__ */ (() =>
+  globalThis.navigator?.userAgent === "Cloudflare-Workers")();
+
 /** Remembers the verdict on the last function seen, since these are asked at every turn. */
 /* @__NO_SIDE_EFFECTS__ */
 function unlessFake(): (post: Post | undefined) => Post | undefined {
@@ -31,9 +35,13 @@ function immediate(): Post | undefined {
   return realImmediate(globalThis.setImmediate) ?? realImmediate(nodeTimers?.setImmediate);
 }
 
+function nextTick(): Post | undefined {
+  return inWorkerd ? undefined : realNextTick(globalThis.process?.nextTick);
+}
+
 /** Whether a turn of the event loop is cheap, and the end of the microtask queue can be seen. */
 export function hasCheapTurns(): boolean {
-  return immediate() !== undefined && realNextTick(globalThis.process?.nextTick) !== undefined;
+  return immediate() !== undefined && nextTick() !== undefined;
 }
 
 /** Calls `callback` from the event loop, once the microtask queue has emptied. */
@@ -41,7 +49,7 @@ export function afterTurn(callback: () => void): void {
   const post = immediate();
   if (post !== undefined) {
     post(callback);
-  } else if (typeof MessageChannel === "undefined") {
+  } else if (inWorkerd || typeof MessageChannel === "undefined") {
     setTimeout(callback);
   } else {
     // Fresh each time: Node drains up to 1,000 messages from a reused port before any timer runs.
@@ -55,8 +63,6 @@ export function afterTurn(callback: () => void): void {
 }
 
 /** From a microtask: calls `callback` as soon as the microtask queue is empty, if the host can. */
-export function afterMicrotasks(callback: () => void): boolean {
-  const post = realNextTick(globalThis.process?.nextTick);
-  post?.(callback);
-  return post !== undefined;
+export function afterMicrotasks(callback: () => void): void {
+  nextTick()?.(callback);
 }

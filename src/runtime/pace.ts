@@ -18,7 +18,8 @@ export class Pace {
   private load = 0.5;
   /** Milliseconds of quick steps still to be taken one at a time. */
   private wariness = -0.5;
-  private lastBatch = 0.5;
+  /** Steps for which another slow batch would be no coincidence. */
+  private suspicion = 0;
 
   get loaded(): boolean {
     return this.load > LONG;
@@ -41,11 +42,12 @@ export class Pace {
   learn(steps: number, ms: number, used: number): void {
     // Capped, so that a thread is quiet again soon after any load.
     this.load = Math.min(this.load + Math.max(0, Math.min(ms, used - SHORT_SLICE)), 2 * LONG);
-    // One slow batch may be a garbage collection, unless it is long. Two in a row are not.
-    const slow = ms > LONG || Math.min(ms, this.lastBatch) > LONG / 16;
-    const wariness = slow ? this.wariness + ms * WARINESS : this.wariness - ms;
+    // One slow batch may be a garbage collection, unless it is long. Two close together are not.
+    const slow = ms > LONG / 16;
+    const alarming = ms > LONG || (slow && this.suspicion > 0);
+    const wariness = alarming ? this.wariness + ms * WARINESS : this.wariness - ms;
     this.wariness = Math.max(0, Math.min(wariness, LOAD_MEMORY * WARINESS));
-    if (steps > 0) this.lastBatch = ms;
+    this.suspicion = slow ? 8 * MAX_BATCH : Math.max(0, this.suspicion - steps);
   }
 
   /** The size to follow a batch of `size` in which `steps` took `ms`: a quarter of a short slice. */

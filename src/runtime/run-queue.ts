@@ -17,16 +17,6 @@ export class Flow extends RingBuffer<Runnable> {
   used = 0;
   /** How many scheduling points it may pass before the clock is read. New work is of unknown weight. */
   batch = 1;
-  /** Goroutines resumed since it was last empty. */
-  private served = 0;
-
-  /** Resumes up to `max`, and gives how many. A new backlog may be slow, whatever came before it. */
-  serve(max: number): number {
-    const count = Math.min(this.length, max, 2 + (this.served >> 2));
-    for (let i = 0; i < count; i++) this.shift().resume();
-    this.served = this.length === 0 ? 0 : this.served + count;
-    return count;
-  }
 }
 
 /**

@@ -17,6 +17,8 @@ import { type Runnable, RunQueue, TENURE } from "./run-queue.js";
 
 /** Asking for more with this much left spares a short pipeline the trip through the run queue. */
 const LOW_CREDIT = 2;
+/** The most that a batch takes from the global queue. More would save little, and risk more. */
+const MAX_RESUMED = 4;
 /** Milliseconds charged for a step where the clock is coarse, or stands still as in workerd. */
 const LEAST_STEP = 2e-5;
 /** Microtasks that a wary dispatcher allows a goroutine to get to its work. Each costs 25 ns. */
@@ -122,7 +124,9 @@ function dispatch(): void {
 function runBatch(): void {
   const flow = queue.current;
   const size = pace.wary ? 1 : flow.batch;
-  const resumed = flow.serve((size + 1) >> 1);
+  // Fresh work is of unknown weight, and may not get to its work for many microtasks.
+  const resumed = Math.min(flow.length, (size + 1) >> 1, flow === queue.global ? MAX_RESUMED : 1);
+  for (let i = 0; i < resumed; i++) flow.shift().resume();
   granted = hook === undefined ? size : resumed;
   credit = granted - resumed;
   counts.queued = queue.length;

@@ -254,7 +254,7 @@ describe("under load", () => {
   test("a pool's fresh task is not held up by old ones that have slots", async () => {
     const pool = new GoPool(10);
     const order = [];
-    let submitted;
+    let submitted: unknown;
     await crowd(10_000, async () => {
       await steps(1, 0.01);
       if (stats().preemptions > 2) submitted ??= pool.run(() => order.push("old"));

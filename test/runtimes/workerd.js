@@ -5,10 +5,11 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { build } from "esbuild";
+import workerd from "workerd";
 
 /** An old Worker has neither `setImmediate` nor `MessageChannel`, and a new one has some of Node. */
 const SETTINGS = [
-  'compatibilityDate = "2024-01-01"',
+  'compatibilityDate = "2025-06-01"',
   'compatibilityDate = "2025-09-01"',
   'compatibilityDate = "2026-01-01", compatibilityFlags = ["nodejs_compat"]',
 ];
@@ -20,10 +21,13 @@ const config :Workerd.Config = (
   sockets = [(name = "http", address = "127.0.0.1:0", http = (), service = "main")],
 );`;
 
-async function serveRequests(path, folder, settings) {
+async function serveRequests(folder, settings) {
   await writeFile(join(folder, "config.capnp"), config(settings));
   const stdio = ["ignore", "inherit", "inherit", "pipe"];
-  const server = spawn(path, ["serve", "config.capnp", "--control-fd=3"], { cwd: folder, stdio });
+  const server = spawn(workerd.default, ["serve", "config.capnp", "--control-fd=3"], {
+    cwd: folder,
+    stdio,
+  });
   try {
     const [message] = await once(server.stdio[3], "data", { signal: AbortSignal.timeout(30_000) });
     for (const count of COUNTS) {
@@ -38,12 +42,12 @@ async function serveRequests(path, folder, settings) {
   }
 }
 
-export async function inWorkerd(path) {
+export async function inWorkerd() {
   const folder = await mkdtemp(join(tmpdir(), "gopark-workerd-"));
   try {
     const entryPoints = [join(import.meta.dirname, "worker.js")];
     await build({ entryPoints, bundle: true, format: "esm", outfile: join(folder, "main.js") });
-    for (const settings of SETTINGS) await serveRequests(path, folder, settings);
+    for (const settings of SETTINGS) await serveRequests(folder, settings);
     return `${COUNTS.length} requests in a row answered, under ${SETTINGS.length} compatibility settings`;
   } finally {
     await rm(folder, { recursive: true });

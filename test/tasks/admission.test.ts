@@ -61,7 +61,7 @@ class Model {
       b.priority - a.priority ||
       this.held(a.key) - this.held(b.key) ||
       this.turns.get(a.key) - this.turns.get(b.key);
-    for (let next; ; this.start(next)) {
+    for (let next = null; ; this.start(next)) {
       [next] = this.waiting.filter(this.canRun).sort(sooner);
       if (next === undefined) return;
     }
