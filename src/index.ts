@@ -6,8 +6,7 @@
  */
 
 export { type BatchOptions, batches } from "./chan/batches.js";
-export { Chan } from "./chan/chan.js";
-export type { FromOptions } from "./chan/from.js";
+export { Chan, type FromOptions } from "./chan/chan.js";
 export { merge } from "./chan/merge.js";
 export type { Source } from "./chan/pull.js";
 export { select } from "./chan/select.js";

@@ -16,8 +16,8 @@ export interface BatchOptions {
   ctx?: Ctx | undefined;
 }
 
-/** The cause of a receive's cancellation when the batch is to go out as it is. */
-const CUT_SHORT = {};
+/** What a receive rejects with when the batch is to go out as it is. The name keeps it unwrapped. */
+const CUT_SHORT = { name: "AbortError" };
 
 class Batches<T> implements AsyncIterableIterator<T[]>, Interruptible {
   readonly returnInterrupts = true;
@@ -77,7 +77,7 @@ class Batches<T> implements AsyncIterableIterator<T[]>, Interruptible {
         if (first) alarm.set(this.linger);
       }
     } catch (error) {
-      if ((error as Error | null)?.cause !== CUT_SHORT) throw error;
+      if (error !== CUT_SHORT) throw error;
       return true;
     } finally {
       alarm.clear();

@@ -5,6 +5,7 @@ import type { CancelSource, Wait } from "../runtime/wait.js";
 import { type Case, type Channel, NIL, selected } from "./channel.js";
 import { state } from "./receiver.js";
 import { isRemote } from "./remote.js";
+import { twoCopies } from "./two-copies.js";
 import type { SendCase } from "./types.js";
 
 export class Offer<T> implements SendCase, Case {
@@ -73,6 +74,8 @@ function prepareOtherCase(given: unknown, key: unknown): Case | undefined | type
 }
 
 function badCase(given: unknown, name: string): TypeError {
+  const mark = (given as Partial<Offer<unknown>>).cannotBeCloned;
+  if (mark && mark !== cannotBeCloned) return twoCopies(name);
   if (!isThenable(given))
     return badType(name, "a channel, a sendCase, a Context or a signal", given);
   return new TypeError(

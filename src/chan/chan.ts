@@ -2,12 +2,20 @@ import { checkLimit, checkOptions, isThenable } from "../runtime/arguments.js";
 import { type Ctx, sourceOf } from "../runtime/cancellation.js";
 import { Offer } from "./cases.js";
 import { Channel, checkValue, NIL } from "./channel.js";
-import { asSource, type FromOptions } from "./from.js";
+import { fromPromise } from "./from-promise.js";
 import { Puller, type Source } from "./pull.js";
 import { pump } from "./pump.js";
 import { Receiver, state } from "./receiver.js";
 import { send, sendAll } from "./send.js";
 import type { RecvChan, SendCase, SendChan } from "./types.js";
+
+/** Options for {@link Chan.from}. */
+export interface FromOptions {
+  /** How many values the channel buffers; 0 by default, and 1 for a promise. */
+  capacity?: number | undefined;
+  /** Stops the pulling, and closes the channel with its error. */
+  ctx?: Ctx | undefined;
+}
 
 let nil: Chan<unknown> | undefined;
 
@@ -36,18 +44,23 @@ export class Chan<T> extends Receiver<T> implements SendChan<T> {
    * A channel of the values of an iterable, an async iterable such as a stream, or a promise. It
    * pulls one value ahead of its buffer, and closes at the end or with the source's error.
    *
-   * When `ctx` ends it releases the source, delivers what it has already taken, and then fails with
-   * the context's error. Cancel `ctx` if you stop receiving early.
+   * When `ctx` ends, or the channel is disposed of, it releases the source, delivers what it has
+   * already taken, and then fails with a cancellation. Do either if you stop receiving early; the
+   * channel of a promise needs neither.
    */
-  static from<T>(source: Source<T> | PromiseLike<T>, options: FromOptions = {}): RecvChan<T> {
+  static from<T>(
+    source: Source<T> | PromiseLike<T>,
+    options: FromOptions = {},
+  ): RecvChan<T> & Disposable {
     checkOptions(options, ["capacity", "ctx"]);
-    const { capacity, ctx } = options;
-    // With room for its one value, a promise that loses a `select` leaves no goroutine behind.
-    const channel = new Chan<T>(capacity ?? (isThenable(source) ? 1 : 0));
+    // Paged results are often both a promise and iterable.
+    const once = isThenable(source) && !(Symbol.asyncIterator in source);
+    const { capacity = once ? 1 : 0, ctx } = options;
     // Checked before the source is touched, which locks a web stream.
-    if (ctx !== undefined) sourceOf(ctx);
-    pump("Chan.from", [new Puller(asSource(source))], channel[state], ctx);
-    return channel;
+    checkLimit("capacity", capacity, 0);
+    const ending = ctx === undefined ? undefined : sourceOf(ctx);
+    if (once) return fromPromise(source as PromiseLike<T>, capacity, ending);
+    return pump("Chan.from", [new Puller(source as Source<T>)], capacity, ending);
   }
 
   send(value: T, ctx?: Ctx): Promise<void> {

@@ -117,8 +117,9 @@ export class Channel<T> implements Case {
     this.error = error;
   }
 
-  /** Buffers `value` whatever the capacity, for a producer that must neither block nor lose it. */
-  overfill(value: T): void {
+  /** Sends `value` whatever the capacity, for a producer that must neither block nor lose it. */
+  force(value: T): void {
+    if (this.offer(value)) return;
     if (this.buffer === NO_BUFFER) this.buffer = new RingBuffer();
     this.buffer.push(value);
   }

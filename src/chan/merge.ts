@@ -1,10 +1,8 @@
 import { badType } from "../runtime/arguments.js";
-import type { Ctx } from "../runtime/cancellation.js";
-import { Chan } from "./chan.js";
+import { type Ctx, sourceOf } from "../runtime/cancellation.js";
 import { checkChannel } from "./check-channel.js";
 import { Puller } from "./pull.js";
 import { pump } from "./pump.js";
-import { state } from "./receiver.js";
 import type { RecvChan } from "./types.js";
 
 /**
@@ -12,20 +10,22 @@ import type { RecvChan } from "./types.js";
  * when they all have, or with the first error, which may be that of `ctx`.
  *
  * It takes at most one value ahead from each channel, and delivers those before it reports an error
- * or a cancellation. The rest stay where they are. Cancel `ctx` if you stop receiving early.
+ * or a cancellation. The rest stay where they are. If you stop receiving early, cancel `ctx` or
+ * dispose of the channel.
  */
 export function merge<C extends RecvChan<unknown>>(
   channels: Iterable<C>,
   ctx?: Ctx,
-): RecvChan<C extends RecvChan<infer T> ? T : never>;
-export function merge(channels: Iterable<RecvChan<unknown>>, ctx?: Ctx): RecvChan<unknown> {
+): RecvChan<C extends RecvChan<infer T> ? T : never> & Disposable;
+export function merge(
+  channels: Iterable<RecvChan<unknown>>,
+  ctx?: Ctx,
+): RecvChan<unknown> & Disposable {
   if (typeof channels?.[Symbol.iterator] !== "function")
     throw badType("channels", "an iterable of channels", channels);
   const inputs = Array.from(channels, (channel, index) => {
     checkChannel(`channels[${index}]`, channel);
     return new Puller(channel);
   });
-  const merged = new Chan<unknown>();
-  pump("merge", inputs, merged[state], ctx);
-  return merged;
+  return pump("merge", inputs, 0, ctx === undefined ? undefined : sourceOf(ctx));
 }

@@ -24,13 +24,15 @@ export class Receiver<T> implements RecvChan<T> {
     this[state] = channel;
   }
 
-  // As in Go, a timer's channel shows as unbuffered: a stopped timer takes its value back.
   get len(): number {
-    return this[state].feed ? 0 : this[state].buffer.length;
+    const channel = this[state];
+    channel.feed?.refresh();
+    // As in Go, a timer's channel shows as unbuffered: a stopped timer takes its value back.
+    return channel.feed && channel.capacity === 0 ? 0 : channel.buffer.length;
   }
 
   get cap(): number {
-    return this[state].feed ? 0 : this[state].capacity;
+    return this[state].capacity;
   }
 
   recv(ctx?: Ctx): Promise<T | undefined> {

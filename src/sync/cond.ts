@@ -1,3 +1,4 @@
+import { twoCopies } from "../chan/two-copies.js";
 import { badType } from "../runtime/arguments.js";
 import { type Ctx, liveSource } from "../runtime/cancellation.js";
 import { refuse, Wait, wake, wakeAll } from "../runtime/wait.js";
@@ -16,6 +17,7 @@ export class Cond {
   /** @param mutex The lock that callers of {@link wait} hold; of an `RWMutex`, the write lock. */
   constructor(mutex: Mutex | RWMutex) {
     if (!(mutex instanceof Mutex || mutex instanceof RWMutex)) {
+      if ((mutex as Partial<Exclusive> | undefined)?.lockAs) throw twoCopies("mutex");
       throw badType("mutex", "a Mutex or an RWMutex", mutex);
     }
     this.#lock = mutex;

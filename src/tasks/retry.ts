@@ -1,23 +1,39 @@
-import { retry as retryWithBackoff } from "abort-controller-x";
+import { abortable } from "abort-controller-x";
 import { asContext } from "../context/as-context.js";
 import type { Context } from "../context/context.js";
-import { withCancel } from "../context/derive.js";
-import { badNumber, checkFunction, checkLimit, checkOptions } from "../runtime/arguments.js";
-import { type Ctx, liveSource } from "../runtime/cancellation.js";
+import { withCancel, withTimeout } from "../context/derive.js";
+import {
+  badNumber,
+  checkFunction,
+  checkLimit,
+  checkOptions,
+  checkPositive,
+  isThenable,
+} from "../runtime/arguments.js";
+import { type Ctx, liveSource, sourceOf } from "../runtime/cancellation.js";
 import { MAX_DELAY } from "../runtime/clock.js";
+import { decidingLink, restate } from "../runtime/failures.js";
 import { proceed, refuse } from "../runtime/wait.js";
 import { sleep } from "../time/sleep.js";
 
-/** Options for {@link retry}. */
+/** Options for {@link retry}. After a failure it asks `retryIf`, `delay` and `onError`, in turn. */
 export interface RetryOptions {
   /** Ends the retrying, and is what each attempt gets. */
   ctx?: Ctx | undefined;
   /** How many calls to make in all; 5 by default. */
   maxAttempts?: number | undefined;
+  /** Milliseconds for each attempt. Its `ctx` then ends at that deadline, or when the attempt does. */
+  timeout?: number | undefined;
   /** The first pause, in milliseconds before jitter; 1,000 by default. Each next one is doubled. */
   baseMs?: number | undefined;
   /** The longest pause, in milliseconds; 30,000 by default, and never beyond 2³¹ − 1. */
   maxDelayMs?: number | undefined;
+  /** False gives up with that error. By default every failure is retried. */
+  retryIf?: ((error: unknown) => boolean | PromiseLike<boolean>) | undefined;
+  /** Gives the pause in milliseconds, in place of `backoffMs`. `maxDelayMs` does not cap it. */
+  delay?:
+    | ((error: unknown, attempt: number, backoffMs: number) => number | PromiseLike<number>)
+    | undefined;
   /**
    * Hears of each failure that will be retried. Throw from it to give up with that error. If it
    * returns a promise, the next attempt waits for that too.
@@ -25,22 +41,23 @@ export interface RetryOptions {
   onError?: ((error: unknown, attempt: number, delayMs: number) => unknown) | undefined;
 }
 
-/** Hides a failure from `abort-controller-x`, which would give up on an attempt's own abort. */
-class Failure {
-  constructor(readonly error: unknown) {}
-}
+const CALLBACKS = ["retryIf", "delay", "onError"] as const;
+const OPTION_NAMES = ["ctx", "maxAttempts", "timeout", "baseMs", "maxDelayMs"];
 
-function checkPause(name: string, ms: number): void {
-  if (typeof ms !== "number" || !(ms >= 0)) throw badNumber(name, "a number of at least 0", ms);
+type Attempt<R> = (ctx: Context, attempt: number) => R;
+
+function checkPause(name: string, ms: number | undefined): void {
+  if (ms === undefined || (typeof ms === "number" && ms >= 0)) return;
+  throw badNumber(name, "a number of at least 0", ms);
 }
 
 /**
  * Calls `fn(ctx, attempt)`, counting from 0, until it succeeds or has been called `maxAttempts`
  * times, and then settles as the last call did. Pauses grow exponentially, and each is cut by up to
- * half at random.
+ * half at random. Attempts never overlap: each is awaited, and its success always counts.
  *
- * Once `ctx` has ended no attempt starts, and the call rejects with the context's error, leaving no
- * timer behind. An attempt that is under way is awaited, and its success still counts.
+ * Once `ctx` has ended no attempt starts, and the call rejects, leaving no timer behind. If an
+ * attempt has failed, the error has the class of `ctx.err()` and the last failure as its `cause`.
  */
 export function retry<R>(
   fn: (ctx: Context, attempt: number) => R,
@@ -48,77 +65,101 @@ export function retry<R>(
 ): Promise<Awaited<R>> {
   try {
     checkFunction("fn", fn);
-    checkOptions(options, ["ctx", "maxAttempts", "baseMs", "maxDelayMs", "onError"]);
-    const { ctx, maxAttempts = 5, baseMs = 1000, maxDelayMs = 30_000, onError } = options;
-    checkLimit("maxAttempts", maxAttempts, 1);
-    checkPause("baseMs", baseMs);
-    checkPause("maxDelayMs", maxDelayMs);
-    if (onError !== undefined) checkFunction("onError", onError);
-    liveSource(ctx);
-    return keepTrying(fn, ctx, onError, {
-      // It counts only the calls after the first.
-      maxAttempts: maxAttempts - 1,
-      // A base of 0 would turn into NaN once the doubling overflows.
-      baseMs: baseMs || 1,
-      maxDelayMs: baseMs === 0 ? 0 : Math.min(maxDelayMs, MAX_DELAY),
-    });
+    checkOptions(options, [...OPTION_NAMES, ...CALLBACKS]);
+    if (options.maxAttempts !== undefined) checkLimit("maxAttempts", options.maxAttempts, 1);
+    if (options.timeout !== undefined) checkPositive("timeout", options.timeout);
+    checkPause("baseMs", options.baseMs);
+    checkPause("maxDelayMs", options.maxDelayMs);
+    for (const name of CALLBACKS) {
+      if (options[name] !== undefined) checkFunction(name, options[name]);
+    }
+    liveSource(options.ctx);
+    return keepTrying(fn, { ...options });
   } catch (error) {
     return refuse(error);
   }
 }
 
-async function unlessEnded(ctx: Context, result: unknown): Promise<void> {
-  const [waiting, stop] = withCancel(ctx);
-  await Promise.race([result, sleep(Infinity, waiting)]).finally(stop);
+async function keepTrying<R>(fn: Attempt<R>, options: RetryOptions): Promise<Awaited<R>> {
+  const { ctx, maxAttempts = 5, timeout } = options;
+  const context = asContext(ctx);
+  const given = ctx ?? context;
+  let failure: { error: unknown } | undefined;
+
+  await proceed();
+  for (let attempt = 0; context.err() === undefined; attempt++) {
+    try {
+      return await (timeout === undefined
+        ? fn(context, attempt)
+        : attemptWithin(timeout, fn, context, attempt));
+    } catch (error) {
+      if (isEcho(error, given)) break;
+      if (attempt + 1 === maxAttempts) throw error;
+      failure = { error };
+    }
+    await pauseAfter(failure.error, attempt, context, options);
+  }
+  if (failure === undefined) throw sourceOf(given).reason();
+  throw restate(context.err() as Error, failure.error);
 }
 
-async function keepTrying<R>(
-  fn: (ctx: Context, attempt: number) => R,
-  ctx: Ctx | undefined,
-  onError: RetryOptions["onError"],
-  backoff: Record<"maxAttempts" | "baseMs" | "maxDelayMs", number>,
+async function attemptWithin<R>(
+  ms: number,
+  fn: Attempt<R>,
+  parent: Context,
+  attempt: number,
 ): Promise<Awaited<R>> {
-  const context = asContext(ctx);
-  // A signal of its own: a listener for each call on a shared one would cost quadratic time.
-  const [retrying, giveUp] = withCancel(context);
-  let pause: Promise<unknown> = proceed();
-
-  async function attempt(index: number): Promise<Awaited<R>> {
-    await pause;
-    liveSource(retrying);
-    try {
-      return await fn(context, index);
-    } catch (error) {
-      throw new Failure(error);
-    }
-  }
-
-  function beforePause(failure: unknown, index: number, delayMs: number): void {
-    liveSource(retrying);
-    // Unlike the bare timer beside it, a sleep never ends early, yields even at 0, and is counted.
-    pause = Promise.all([
-      unlessEnded(retrying, onError?.((failure as Failure).error, index, delayMs)),
-      sleep(delayMs, retrying),
-    ]);
-    pause.catch(giveUp);
-  }
-
+  const [ctx, cancel] = withTimeout(parent, ms);
   try {
-    // Most calls succeed at once, and making a signal costs many times more than all the rest.
-    const first = attempt(0);
-    return await first.catch(() =>
-      retryWithBackoff(retrying.signal, (_, index) => (index === 0 ? first : attempt(index)), {
-        ...backoff,
-        onError: beforePause,
-      }),
-    );
-  } catch (error) {
-    if (error instanceof Failure) throw error.error;
-    liveSource(ctx);
-    // If `onError` rejected, that is the reason.
-    await pause;
-    throw error;
+    return await fn(ctx, attempt);
   } finally {
-    giveUp();
+    cancel();
   }
+}
+
+/** Whether `error` says only that `ctx` has ended, and so must not hide the failure before it. */
+function isEcho(error: unknown, ctx: Ctx): boolean {
+  const context = asContext(ctx);
+  if (context.err() === undefined) return false;
+  const endings = [context.err(), context.cause(), sourceOf(ctx).reason()];
+  return endings.includes(decidingLink(error) ?? error);
+}
+
+function backoff(attempt: number, { baseMs = 1000, maxDelayMs = 30_000 }: RetryOptions): number {
+  // A base of 0 would turn into NaN once the doubling overflows.
+  const full = baseMs && Math.min(baseMs * 2 ** attempt, maxDelayMs, MAX_DELAY);
+  return Math.round((full * (1 + Math.random())) / 2);
+}
+
+/** Returns when it is time for the next attempt, or `parent` has ended. Throws to give up. */
+async function pauseAfter(
+  error: unknown,
+  attempt: number,
+  parent: Context,
+  options: RetryOptions,
+): Promise<void> {
+  const { retryIf, delay, onError } = options;
+  // A context of its own: a listener for each call on a shared signal would cost quadratic time.
+  const [ctx, cancel] = withCancel(parent);
+  const awaited = <T>(answer: T | PromiseLike<T>): T | PromiseLike<T> =>
+    isThenable(answer) ? abortable(ctx.signal, Promise.resolve(answer)) : answer;
+  try {
+    liveSource(ctx);
+    if (retryIf !== undefined && !(await awaited(retryIf(error)))) throw error;
+    const backoffMs = backoff(attempt, options);
+    const ms = delay === undefined ? backoffMs : await awaited(delay(error, attempt, backoffMs));
+    checkDelayFor(error, ms);
+    await Promise.all([awaited(onError?.(error, attempt, ms)), sleep(ms, ctx)]);
+  } catch (thrown) {
+    if (!isEcho(thrown, ctx)) throw thrown;
+  } finally {
+    cancel();
+  }
+}
+
+/** A `Retry-After` header that would not parse must not cost the failure that it came with. */
+function checkDelayFor(failure: unknown, ms: number): void {
+  if (typeof ms === "number" && !Number.isNaN(ms)) return;
+  const misuse = badNumber("the result of delay", "a number of milliseconds", ms);
+  throw Object.assign(misuse, { cause: failure });
 }

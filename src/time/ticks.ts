@@ -1,5 +1,6 @@
 import { Channel, type Feed } from "../chan/channel.js";
 import { Alarm, currentClock } from "../runtime/clock.js";
+import { isFake } from "../runtime/fakes.js";
 
 /**
  * Feeds the channel of a timer or a ticker. As in Go 1.23, a host timer exists only while a
@@ -7,7 +8,7 @@ import { Alarm, currentClock } from "../runtime/clock.js";
  * `stop` is garbage, and holds nothing open.
  */
 export class Ticks implements Feed {
-  readonly channel: Channel<number> = new Channel(1, this);
+  readonly channel: Channel<number> = new Channel(0, this);
   private alarm = this.newAlarm();
   /** On the alarm's clock; `undefined` once stopped, or fired for the last time. */
   private due: number | undefined = undefined;
@@ -23,7 +24,7 @@ export class Ticks implements Feed {
     this.dueEpoch = Date.now() + delay;
     this.period = period;
     this.refresh();
-    this.armIfAwaited();
+    this.armIfNeeded();
     return pending;
   }
 
@@ -44,20 +45,30 @@ export class Ticks implements Feed {
   }
 
   joined(): void {
-    this.armIfAwaited();
+    this.armIfNeeded();
   }
 
   withdrawn(): void {
-    if (this.channel.receivers.head === undefined) this.alarm.clear();
+    if (!this.needsAlarm()) this.alarm.clear();
   }
 
   private newAlarm(): Alarm {
     const clock = currentClock();
-    return new Alarm(clock, () => this.fire(Math.max(0, clock.now() - (this.due as number))));
+    return new Alarm(clock, () => {
+      // The alarm is never early, even where fake timers leave the time standing.
+      const now = clock.now();
+      this.due = Math.min(this.due as number, now);
+      this.fire(now - this.due);
+    });
   }
 
-  private armIfAwaited(): void {
-    if (this.due === undefined || this.alarm.armed || !this.channel.receivers.head) return;
+  /** Where `setTimeout` is faked and `Date` is not, only a timer can tell that time has passed. */
+  private needsAlarm(): boolean {
+    return this.channel.receivers.head !== undefined || !(this.alarm.clock.real || isFake(Date));
+  }
+
+  private armIfNeeded(): void {
+    if (this.due === undefined || this.alarm.armed || !this.needsAlarm()) return;
     const now = this.alarm.clock.now();
     this.alarm.set(this.due - now, now);
   }
@@ -73,7 +84,7 @@ export class Ticks implements Feed {
       this.due = (this.due as number) + step;
       this.dueEpoch += step;
     }
-    this.channel.offer(dueEpoch);
-    this.armIfAwaited();
+    if (this.channel.buffer.length === 0) this.channel.force(dueEpoch);
+    this.armIfNeeded();
   }
 }

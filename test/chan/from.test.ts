@@ -1,6 +1,7 @@
 import { AsyncLocalStorage } from "node:async_hooks";
-import { background, batches, Chan, select, withCancel } from "gopark";
-import { expect, test } from "vitest";
+import { runInNewContext } from "node:vm";
+import { background, batches, CanceledError, Chan, merge, select, withCancel } from "gopark";
+import { describe, expect, test } from "vitest";
 import { bytesKeptPerRound } from "../support/memory.js";
 import { collect, expectNoLeaks, gate, range } from "../support/services.js";
 import { settle, track } from "../support/settle.js";
@@ -163,4 +164,87 @@ test("an endless source with an endless buffer lets the event loop turn", async 
 test("channels that have ended leave nothing on a long-lived context", async () => {
   const [ctx] = withCancel(background());
   expect(await bytesKeptPerRound(50_000, () => collect(Chan.from([1], { ctx })))).toBeLessThan(32);
+});
+
+test.each([
+  ["Chan.from", (input) => Chan.from(input)],
+  ["merge", (input) => merge([input])],
+])("disposing of %s delivers what it took, fails, and leaves the rest", async (_, wrap) => {
+  const input = new Chan(3);
+  await input.sendAll([1, 2, 3]);
+  const ch = wrap(input);
+  await settle();
+  ch[Symbol.dispose]();
+  ch[Symbol.dispose]();
+  const got = [];
+  await expect(collect(ch, got)).rejects.toBeInstanceOf(CanceledError);
+  expect([got, await input.recvMany(5)]).toEqual([[1], [2, 3]]);
+});
+
+test.each([[[1]], [Promise.resolve(1)]])(
+  "disposing after the end of %o changes nothing",
+  async (source) => {
+    const ch = Chan.from(source, { capacity: 1 });
+    await settle();
+    ch[Symbol.dispose]();
+    expect([ch.len, await collect(ch)]).toEqual([1, [1]]);
+  },
+);
+
+test.each(["cancelled", "disposed of"])("a promise's channel that is %s stays so", async (how) => {
+  const [ctx, cancel] = withCancel(background());
+  const answer = gate();
+  const [ch, other] = [Chan.from(answer, { ctx }), Chan.from(answer)];
+  const [waiting, unaffected] = [ch.recv(), collect(other)];
+  how === "cancelled" ? cancel() : ch[Symbol.dispose]();
+  answer.open(42);
+  await expect(waiting).rejects.toBeInstanceOf(CanceledError);
+  expect(await unaffected).toEqual([42]);
+  await expect(ch.recv()).rejects.toBeInstanceOf(CanceledError);
+});
+
+test("of the receivers that wait for a promise, the first gets its value", async () => {
+  const answer = gate();
+  const ch = Chan.from(answer);
+  const receives = Promise.all([ch.recvOk(), ch.recvOk()]);
+  await select([ch], { timeout: 1 });
+  answer.open(42);
+  expect(await receives).toEqual([
+    [42, true],
+    [undefined, false],
+  ]);
+});
+
+describe.each([
+  ["a promise", () => new Promise(() => {})],
+  ["another thenable", () => runInNewContext("new Promise(() => {})")],
+])("a loop that selects on %s which never settles", (_, create) => {
+  const [lasting] = withCancel(background());
+  test.each([
+    ["no ctx", () => undefined],
+    ["a long-lived ctx", () => lasting],
+    ["a fresh ctx", () => withCancel(background())[0]],
+  ])("keeps nothing, given %s", async (_, context) => {
+    const [shutdown, jobs] = [create(), new Chan()];
+    const kept = await bytesKeptPerRound(10_000, () => {
+      const selecting = select([jobs, Chan.from(shutdown, { ctx: context() })]);
+      jobs.trySend(1);
+      return selecting;
+    });
+    expect(kept).toBeLessThan(50);
+  });
+});
+
+test("a promise that has settled is seen beside a case that is always ready", async () => {
+  const [shutdown, jobs] = [Promise.resolve(), Chan.from(range(200), { capacity: 200 })];
+  await settle();
+  while ((await select({ jobs, stop: Chan.from(shutdown) })).case === "jobs" && jobs.len > 0);
+  expect(jobs.len).toBeGreaterThan(0);
+});
+
+test("a lazy thenable runs again for a later channel", async () => {
+  let runs = 0;
+  // biome-ignore lint/suspicious/noThenProperty: as in a query builder
+  const query = { then: (resolve) => resolve(++runs) };
+  expect([await Chan.from(query).recv(), await Chan.from(query).recv()]).toEqual([1, 2]);
 });

@@ -1,6 +1,14 @@
 import { getEventListeners } from "node:events";
-import { background, retry, withCancel, withTimeout } from "gopark";
-import { expect, test, vi } from "vitest";
+import {
+  background,
+  CanceledError,
+  DeadlineExceededError,
+  retry,
+  sleep,
+  withCancel,
+  withTimeout,
+} from "gopark";
+import { describe, expect, test, vi } from "vitest";
 import { bytesKeptPerRound } from "../support/memory.js";
 import { expectNoLeaks, gate, pass, range, useVirtualTime } from "../support/services.js";
 import { settle, track } from "../support/settle.js";
@@ -139,5 +147,86 @@ test("calls add no listener to a shared context's signal, and leave nothing on i
   await settle();
   expect(getEventListeners(ctx.signal, "abort")).toEqual([]);
   cancel();
-  expect(new Set((await calls).map(({ reason }) => reason))).toEqual(new Set([ctx.err()]));
+  expect(new Set((await calls).map(({ reason }) => reason.cause))).toEqual(new Set(["failure 0"]));
+});
+
+function abortedIn(ms, reason?) {
+  const controller = new AbortController();
+  setTimeout(() => controller.abort(reason), ms);
+  return controller.signal;
+}
+
+describe.each([
+  ["a deadline", () => withTimeout(background(), 50)[0], DeadlineExceededError],
+  ["a signal", () => abortedIn(50), CanceledError],
+  ["a signal with a reason", () => abortedIn(50, "why"), CanceledError],
+  [
+    "a signal's timeout",
+    () => abortedIn(50, new DOMException("", "TimeoutError")),
+    DeadlineExceededError,
+  ],
+])("when %s ends it, the last failure is the cause", (_, context, type) => {
+  const fail = () => Promise.reject("bad password");
+  const thenHang = (hang) => (ctx, attempt) => (attempt === 0 ? fail() : hang(ctx));
+  const likeFetch = ({ signal }) =>
+    new Promise((_, reject) => signal.addEventListener("abort", () => reject(signal.reason)));
+
+  test.each([
+    ["in a pause", fail, { baseMs: 1000 }],
+    ["in an attempt that then fails", () => sleep(60).then(fail), {}],
+    ["in an attempt that it interrupts", thenHang((ctx) => sleep(1000, ctx)), {}],
+    ["in a call that takes its signal", thenHang(likeFetch), {}],
+    ["in the last attempt", thenHang((ctx) => sleep(1000, ctx)), { maxAttempts: 2, timeout: 500 }],
+    ...["retryIf", "delay", "onError"].map((name) => [`in ${name}`, fail, { [name]: gate }]),
+  ])("%s", async (_, fn, options) => {
+    const result = track(retry(fn, { ctx: context(), baseMs: 0, ...options }));
+    await pass(60);
+    expect(result.value).toBeInstanceOf(type);
+    expect(result.value.cause).toBe("bad password");
+  });
+});
+
+test("each attempt has the whole timeout, and its context ends with it", async () => {
+  const seen = [];
+  function fn(ctx, attempt) {
+    seen.push(ctx);
+    return sleep(attempt < 2 ? 1000 : 10, ctx).then(Date.now);
+  }
+  const result = retry(fn, { timeout: 100, baseMs: 0 });
+  await pass(210);
+  expect(await result).toBe(210);
+  expect(seen.map((ctx) => ctx.err().name)).toEqual(["TimeoutError", "TimeoutError", "AbortError"]);
+});
+
+test("it asks retryIf, delay and onError in turn, and maxDelayMs does not cap the delay", async () => {
+  const asked = [];
+  const recording =
+    (name, answer) =>
+    (...args) => {
+      asked.push([Date.now(), name, ...args]);
+      return answer(...args);
+    };
+  const result = track(
+    retry(failing(), {
+      maxDelayMs: 0,
+      retryIf: recording("retryIf", async (error) => error === "failure 0"),
+      delay: recording("delay", () => 5000),
+      onError: recording("onError", () => {}),
+    }),
+  );
+  await pass(5000);
+  expect(result.value).toBe("failure 1");
+  expect(asked).toEqual([
+    [0, "retryIf", "failure 0"],
+    [0, "delay", "failure 0", 0, 0],
+    [0, "onError", "failure 0", 0, 5000],
+    [5000, "retryIf", "failure 1"],
+  ]);
+});
+
+test.each([NaN, undefined, "5"])("a delay of %o is an error that keeps the failure", async (ms) => {
+  await expect(retry(failing(), { delay: () => ms })).rejects.toMatchObject({
+    message: expect.stringMatching(/^the result of delay must be /),
+    cause: "failure 0",
+  });
 });

@@ -84,3 +84,17 @@ test("a ticker that is dropped without stop is collected", async () => {
   })();
   expect(await isCollected(ref)).toBe(true);
 });
+
+test("timers and tickers follow a fake setTimeout where Date is real", async () => {
+  vi.useRealTimers();
+  vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout"] });
+  const [timer, ticker] = [after(60_000), new Ticker(60_000)];
+  const ready = () => [timer, ticker.chan].map((ch) => ch.tryRecv() !== undefined);
+  vi.advanceTimersByTime(30_000);
+  expect(ready()).toEqual([false, false]);
+  vi.advanceTimersByTime(30_000);
+  expect(ready()).toEqual([true, true]);
+  vi.advanceTimersByTime(60_000);
+  expect(ready()).toEqual([false, true]);
+  ticker.stop();
+});

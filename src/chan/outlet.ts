@@ -1,0 +1,18 @@
+import { CanceledError } from "../runtime/errors.js";
+import type { Channel } from "./channel.js";
+import { Receiver } from "./receiver.js";
+
+/** A channel that gopark fills. Disposing of it does what cancelling its `ctx` does. */
+export class Outlet<T> extends Receiver<T> implements Disposable {
+  readonly #stop: (error: unknown) => void;
+
+  /** @param stop Ends the filling with an error, unless it has ended already. */
+  constructor(channel: Channel<T>, stop: (error: unknown) => void) {
+    super(channel);
+    this.#stop = stop;
+  }
+
+  [Symbol.dispose](): void {
+    this.#stop(new CanceledError());
+  }
+}
