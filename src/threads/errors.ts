@@ -1,4 +1,4 @@
-/** A call failed because its thread died or was terminated, or because no thread could start. */
+/** A thread died or was terminated, or none could start. The `cause` is what it threw, if anything. */
 export class ThreadLostError extends Error {
   /** Always `"ThreadLostError"`. */
   override readonly name: string = "ThreadLostError";

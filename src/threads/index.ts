@@ -5,10 +5,12 @@
  * @module gopark/threads
  */
 export { AtomicInt } from "./atomic-int.js";
+export type { Callable, Cloneable, Cloned, Whole } from "./cloned.js";
 export { ThreadLostError } from "./errors.js";
 export { Threads } from "./home/threads.js";
 export { transfer } from "./transfer.js";
 export type {
+  Crossing,
   Given,
   TaskArguments,
   Tasks,

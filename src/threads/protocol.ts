@@ -7,7 +7,7 @@
  *   are each one {@link claim} of that ticket, so exactly one of them happens.
  * - A worker may block on home. Home never blocks on a worker.
  */
-import type { PackedError } from "./pack-error.js";
+import type { Repair, Wire } from "./repairs.js";
 import { RING_BYTES } from "./result-ring.js";
 
 /** The size of a local run queue, as in Go. */
@@ -54,26 +54,30 @@ export type Reference = { index: number } & (
   | { kind: "background" | "nil" }
 );
 
-export type PostedCall = [name: string, args: unknown[], references?: Reference[]];
+export type PostedCall = [
+  name: string,
+  args: unknown[],
+  references?: Reference[] | undefined,
+  repairs?: Repair[],
+];
 
 export interface ContextEnd {
   index: number;
   timedOut: boolean;
-  cause: PackedError;
+  cause: Wire;
 }
 
 /** A crossed channel: the call that brought it, and which argument it was. */
 export type Address = [seq: number, index: number];
 
 /** A case of a `select`. One that involves no channel is either ready or not. */
-export type CrossedCase = { recv: Address } | { send: Address; value: unknown } | boolean;
+export type CrossedCase = { recv: Address } | { send: Address; value: Wire } | boolean;
 
 export type Operation =
   | { name: "select"; cases: CrossedCase[]; poll: boolean }
   | { name: "recvMany"; chan: Address; value: number }
-  | { name: "sendAll"; chan: Address; value: unknown[] }
-  | { name: "trySend" | "tryRecv" | "len"; chan: Address; value?: unknown }
-  | { name: "close"; chan: Address; value: PackedError };
+  | { name: "tryRecv" | "len"; chan: Address }
+  | { name: "sendAll" | "trySend" | "close"; chan: Address; value: Wire };
 
 export const CALLS = 0;
 export const CONTEXT_ENDED = 1;
@@ -84,8 +88,8 @@ export const PING = 5;
 export const QUIT = 6;
 
 export type Answer =
-  | [tag: typeof ANSWERED, id: number, value: unknown]
-  | [tag: typeof REFUSED, id: number, error: PackedError]
+  | [tag: typeof ANSWERED, id: number, value: Wire]
+  | [tag: typeof REFUSED, id: number, error: Wire]
   | [tag: typeof WITHDRAWN, id: number];
 
 export type ToWorker =
@@ -110,11 +114,13 @@ export const PONG = 14;
 export const HERALD = 15;
 /** There are results in the ring. */
 export const RESULTS = 16;
+/** Whether the worker has output that home has not taken yet, and that an exit would lose. */
+export const PRINTING = 17;
 
 /** A message that carries a value of the user's. */
 export type Parcel =
-  | [tag: typeof RETURNED, seq: number, value: unknown]
-  | [tag: typeof THREW, seq: number, error: PackedError]
+  | [tag: typeof RETURNED, seq: number, value: Wire]
+  | [tag: typeof THREW, seq: number, error: Wire]
   | [tag: typeof REQUEST, id: number, operation: Operation];
 
 export type Herald = [tag: typeof HERALD, id: number, of: Parcel[0]];
@@ -123,5 +129,5 @@ export type ToHome =
   | Parcel
   | Herald
   | [tag: typeof PASSED | typeof WITHDRAW, id: number]
-  | [tag: typeof BLOCKING, inside: boolean]
+  | [tag: typeof BLOCKING | typeof PRINTING, inside: boolean]
   | [tag: typeof READY | typeof PONG | typeof RESULTS];

@@ -6,7 +6,6 @@
  * - One worker writes and home reads. A slot is published by the count that is stored after it.
  * - It takes only values that JSON gives back exactly. The rest go by message, in no set order.
  */
-import { isFlat } from "./clone.js";
 
 const SLOTS = 256;
 const SLOT_BYTES = 128;
@@ -29,11 +28,16 @@ function isShortJson(value: unknown): boolean {
   return typeof value === "boolean" || value === null;
 }
 
+function isShortRow(value: unknown): boolean {
+  if (typeof value !== "object" || Object.getPrototypeOf(value) !== Object.prototype) return false;
+  for (const key in value) if (!isShortJson(value[key as keyof object])) return false;
+  return true;
+}
+
+/** @param value Packed, so it has neither getters nor a hidden `toJSON`. */
 function textOf(value: unknown): string | undefined {
   if (value === undefined) return "";
-  // A `toJSON` that is not enumerable gets past `isFlat`, and would choose the text.
-  const exact = isShortJson(value) || (isFlat(value, isShortJson) && !("toJSON" in value));
-  return exact ? JSON.stringify(value) : undefined;
+  return isShortJson(value) || isShortRow(value) ? JSON.stringify(value) : undefined;
 }
 
 export class ResultRing {

@@ -1,7 +1,7 @@
 import { types } from "node:util";
 import { badType } from "../runtime/arguments.js";
 
-const marked = new WeakSet<object>();
+const marked = /* @__PURE__ */ new WeakSet<object>();
 
 /**
  * Marks a buffer to be moved instead of copied, wherever it is in a call's arguments or result.
@@ -19,12 +19,22 @@ export function transfer<T extends ArrayBuffer | ArrayBufferView>(buffer: T): T 
     marked.add(whole);
     return buffer;
   }
-  const copy = whole.slice(buffer.byteOffset, buffer.byteOffset + buffer.byteLength) as ArrayBuffer;
-  marked.add(copy);
-  const View = buffer.constructor as new (buffer: ArrayBuffer) => T;
-  return Buffer.isBuffer(buffer) ? (Buffer.from(copy) as ArrayBufferView as T) : new View(copy);
+  const copy = copyOfView(buffer);
+  marked.add(copy.buffer);
+  return copy as T;
 }
 
-export function isMarked(buffer: object): buffer is ArrayBuffer {
+/** A view of the same kind, on a buffer that holds just the bytes which `view` shows. */
+export function copyOfView(view: ArrayBufferView): ArrayBufferView {
+  // Not `slice`, which first fills its result with zeros.
+  const bytes = Buffer.allocUnsafeSlow(view.byteLength);
+  bytes.set(new Uint8Array(view.buffer, view.byteOffset, view.byteLength));
+  if (Buffer.isBuffer(view)) return bytes;
+  // By its tag, since the constructor of a subclass may take anything.
+  const View = Reflect.get(globalThis, (view as Uint8Array)[Symbol.toStringTag]);
+  return new View(bytes.buffer);
+}
+
+export function isMarked(buffer: ArrayBuffer): boolean {
   return marked.has(buffer);
 }

@@ -1,15 +1,32 @@
+import type { RecvChan, SendChan } from "../chan/types.js";
 import type { Context } from "../context/context.js";
 import type { Ctx } from "../runtime/cancellation.js";
+import type { AtomicInt } from "./atomic-int.js";
+import type { Cloneable } from "./cloned.js";
+import type { ThreadLostError } from "./errors.js";
 
 /** An object whose members are all functions. */
 export type Tasks<T> = { [K in keyof T]: (...args: never[]) => unknown };
 
+/** `T`, if a value of it arrives as a `T`: by reference, or as a clone that has lost nothing. */
+export type Crossing<T> = T extends AtomicInt
+  ? T
+  : T extends RecvChan<infer V>
+    ? [V] extends [Cloneable<V>]
+      ? T
+      : never
+    : T extends SendChan<infer V>
+      ? [V] extends [Cloneable<V>]
+        ? T
+        : never
+      : Cloneable<T>;
+
 /**
  * The parameters `P` as a caller gives them. A signal will do for a `Context`. Nothing will do for
- * an `AbortSignal`, since one arrives as a `Context`.
+ * an `AbortSignal`, since one arrives as a `Context`, or for a type whose methods cloning would lose.
  */
 export type Given<P extends unknown[]> = {
-  [I in keyof P]: Exclude<P[I], AbortSignal> | (Context extends P[I] ? Ctx : never);
+  [I in keyof P]: Crossing<Exclude<P[I], Ctx>> | (Context extends P[I] ? Ctx : never);
 };
 
 /**
@@ -60,6 +77,11 @@ export interface ThreadsOptions {
    * sacrificed, and that `close` waits for cancelled calls to finish. 10,000 by default.
    */
   stuckAfter?: number | undefined;
+  /**
+   * Takes the crash of a thread that no call has failed with. Without it, such a crash is an
+   * unhandled rejection on this thread.
+   */
+  onError?: ((error: ThreadLostError) => void) | undefined;
   /** Passed on to each `Worker`. */
   workerOptions?: ThreadOptions | undefined;
 }

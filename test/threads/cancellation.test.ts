@@ -89,7 +89,7 @@ describe("a crossed context", () => {
     expect(gate.load()).toBe(2);
   });
 
-  test("a signal arrives as a Context, rejects with its reason, and keeps no listener", async () => {
+  test("a signal arrives as a Context, has its reason as the cause, and keeps no listener", async () => {
     const pool = startPool({ procs: 1 });
     const controller = new AbortController();
     const { signal } = controller;
@@ -107,7 +107,7 @@ describe("a crossed context", () => {
     const call = errorOf(pool.run(wait, signal, gate));
     await gate.reached();
     controller.abort(42);
-    expect(await call).toBe(42);
+    expect(await call).toMatchObject({ name: "AbortError", cause: 42 });
     await until(() => gate.load() === 42);
   });
 

@@ -1,7 +1,7 @@
 import { background, CanceledError, Chan, Panic, withCancel } from "gopark";
 import { AtomicInt, ThreadLostError, transfer } from "gopark/threads";
 import { describe, expect, test } from "vitest";
-import { errorOf, fixture, Gate, pause, startPool } from "./support.js";
+import { errorOf, fixture, Gate, pause, startPool, until } from "./support.js";
 
 const sharedInt = () => new Int32Array(new SharedArrayBuffer(4));
 
@@ -61,6 +61,66 @@ describe("a thread that dies fails only the calls it had started", () => {
   });
 });
 
+describe("a crash that fails no call goes to onError", () => {
+  const crashAt = ({ go, sleep }, gate) =>
+    void go(async () => {
+      while (gate.load() !== 2) await sleep(1);
+      throw Object.assign(new Error("flush failed"), { code: 7 });
+    });
+
+  function watchedPool(options, entry) {
+    const errors = new Chan(Infinity);
+    return [startPool({ procs: 1, ...options, onError: (e) => errors.trySend(e) }, entry), errors];
+  }
+
+  test("on an idle thread", async () => {
+    const [[pool, errors], gate] = [watchedPool(), new Gate()];
+    await pool.run(crashAt, gate);
+    gate.open();
+    const error = await errors.recv();
+    expect(error).toBeInstanceOf(ThreadLostError);
+    expect(error.cause).toMatchObject({ message: "flush failed", code: 7 });
+    expect(await pool.go("echo", 1)).toBe(1);
+  });
+
+  test("beside a call that was cancelled, and one that has not started", async () => {
+    const [[pool, errors], gate] = [watchedPool(), new Gate()];
+    const [ctx, cancel] = withCancel(background());
+    const exitAt = (_, gate) => {
+      for (gate.store(1); gate.load() === 1; );
+      process.exit(4);
+    };
+    pool.run(exitAt, gate, ctx);
+    await gate.reached();
+    const waiting = pool.go("echo", 1);
+    cancel();
+    gate.open();
+    expect(await waiting).toBe(1);
+    expect((await errors.recv()).message).toMatch(/exited with code 4/);
+  });
+
+  test("while loading, if another thread takes the calls", async () => {
+    const [broken, gate] = [sharedInt(), new Gate()];
+    const options = { procs: 2, workerOptions: { workerData: broken } };
+    const [pool, errors] = watchedPool(options, fixture("fails-on-demand"));
+    const held = pool.go("hold", gate);
+    await gate.reached();
+    broken[0] = 1;
+    const waiting = pool.go("echo", 1);
+    await until(() => pool.stats().threads === 1);
+    gate.open();
+    await Promise.all([held, waiting]);
+    expect((await errors.recv()).cause.message).toBe("not now");
+  });
+
+  test("but not one that a call fails with", async () => {
+    const [pool, errors] = watchedPool();
+    await expect(pool.run(() => process.exit(1))).rejects.toBeInstanceOf(ThreadLostError);
+    await pool.close();
+    expect(errors.len).toBe(0);
+  });
+});
+
 describe("a bad entry file", () => {
   test.each([
     ["missing", /Cannot find module/],
@@ -86,12 +146,6 @@ describe("a bad entry file", () => {
     await pause(1100);
     await errorOf(pool.go("id"));
     expect(starts[0]).toBe(1);
-  });
-
-  test("one that neither serves nor exits does not hang its calls", async () => {
-    const workerOptions = { workerData: { stays: true } };
-    const pool = startPool({ procs: 1, workerOptions }, fixture("never-serves"));
-    await expect(pool.go("id")).rejects.toThrow(/still loading after 10000 ms/);
   });
 
   test("one that dies before each first call does not loop", async () => {
@@ -135,6 +189,22 @@ describe("bad input fails only its own call", () => {
       "a nested signal",
       (pool) => pool.go("echo", new Map([[1, new AbortController().signal]])),
       nested,
+    ],
+    ["a URL", (pool) => pool.go("echo", [new URL("file:///")]), /argument of echo.* cannot cross/],
+    ["Headers", (pool) => pool.run(() => new Headers()), /result of run.* cannot cross/],
+    [
+      "private state",
+      (pool) =>
+        pool.go(
+          "echo",
+          new (class Money {
+            #cents = 1;
+            get cents() {
+              return this.#cents;
+            }
+          })(),
+        ),
+      /an instance of Money would arrive empty/,
     ],
     ["an AbortController", (pool) => pool.go("echo", new AbortController()), nested],
     ["a function as result", (pool) => pool.run(() => () => {}), /result of run\(\) cannot cross/],

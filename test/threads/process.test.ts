@@ -1,11 +1,13 @@
+import { once } from "node:events";
+import { text } from "node:stream/consumers";
 import { expect, test } from "vitest";
-import { runScript } from "../support/child.js";
-import { fixture } from "./support.js";
+import { runScript, startNode } from "../support/child.js";
+import { fixture, pause } from "./support.js";
 
 const script = (body, before = "") =>
   runScript(`
     ${before}
-    const { background, withCancel } = await import("gopark");
+    const { background, withCancel, withTimeout } = await import("gopark");
     const { AtomicInt, Threads } = await import("gopark/threads");
     const pool = new Threads(${JSON.stringify(fixture("tasks"))}, { procs: 2 });
     ${body}
@@ -16,10 +18,10 @@ test("a script whose only work is one call gets the result, then exits", async (
   expect(result).toMatchObject({ stdout: "hello\n", stderr: "", code: 0 });
 });
 
-test("close delivers everything that a worker has printed", async () => {
+test.each(["await pool.close()", ""])("all that a call prints is written: %s", async (ending) => {
   const { stdout, code } = await script(`
     await pool.go("run", "() => { for (let i = 0; i < 100; i++) console.log(i); }");
-    await pool.close();
+    ${ending}
   `);
   expect([stdout.trim().split("\n").length, code]).toEqual([100, 0]);
 });
@@ -34,6 +36,76 @@ test("a failure that nobody handles is one unhandled rejection; a cancellation i
     pool.go("run", "() => { throw new Error('boom'); }");
   `);
   expect([stdout, code]).toEqual(["boom\n", 0]);
+});
+
+test("a timeout is quiet only if the caller set it", async () => {
+  const { stdout, code } = await script(`
+    process.on("unhandledRejection", (error) => console.log(error.name, error.code));
+    const [ctx] = withTimeout(background(), 300);
+    pool.go("run", "({ go, sleep }, ctx) => (go(() => sleep(1e9, ctx)), sleep(1e9, ctx))", ctx);
+    pool.go("park", new AtomicInt(), ctx.signal);
+    await pool.go("run", "({ sleep }) => sleep(1e9, AbortSignal.timeout(1))").catch(() => {});
+    pool.go("run", "({ sleep }) => sleep(1e9, AbortSignal.timeout(1))");
+    pool.go("run", "({ background, sleep, withTimeout }) => sleep(1e9, withTimeout(background(), 1)[0])");
+    await ctx.done().recv();
+  `);
+  expect([stdout.split("\n").sort(), code]).toEqual([
+    ["", "TimeoutError 23", "TimeoutError undefined"],
+    0,
+  ]);
+});
+
+test("a crash that nobody takes is an unhandled ThreadLostError", async () => {
+  const { stderr, code } = await script(`
+    await pool.go("run", "() => void setTimeout(() => { throw new Error('flush failed'); }, 5)");
+    setTimeout(() => {}, 30_000);
+  `);
+  expect([stderr, code]).toEqual([expect.stringMatching(/ThreadLostError.*flush failed/), 1]);
+});
+
+/** Runs the threads' own timers five times as fast, which makes the limit on loading 2 s. */
+const HURRY = `
+  const { waitAsync } = Atomics;
+  Atomics.waitAsync = (cell, index, value, ms) => waitAsync(cell, index, value, ms / 5);
+  const { Threads } = await import("gopark/threads");
+  const gate = new Int32Array(new SharedArrayBuffer(4));
+  const entry = ${JSON.stringify(fixture("loads-on-demand"))};
+  const pool = new Threads(entry, { procs: 1, workerOptions: { workerData: gate } });
+`;
+
+test.concurrent("a freeze of the process does not count against a thread that is loading", async () => {
+  const source = `${HURRY}
+    const call = pool.go("echo", "ran");
+    process.once("SIGCONT", () => setTimeout(() => Atomics.store(gate, 0, 1), 50));
+    console.error("loading");
+    console.log(await call, await pool.go("echo", "again"));
+  `;
+  const child = startNode(["--input-type=module", "--eval", source]);
+  await once(child.stderr, "data");
+  child.kill("SIGSTOP");
+  await pause(2200);
+  child.kill("SIGCONT");
+  expect(await text(child.stdout)).toBe("ran again\n");
+});
+
+test.concurrent("a file that loads for too long fails its calls, and is tried again", async () => {
+  const { stdout } = await runScript(`${HURRY}
+    console.log(await pool.go("id").catch((error) => error.message));
+    Atomics.store(gate, 0, 1);
+    await new Promise((resolve) => setTimeout(resolve, 1100));
+    console.log(await pool.go("echo", "ran"));
+  `);
+  expect(stdout).toMatch(/still loading after 10000 ms.*\nran\n/);
+});
+
+test("threads work under --frozen-intrinsics", async () => {
+  const source = `
+    const { Threads } = await import("gopark/threads");
+    const pool = new Threads(${JSON.stringify(fixture("tasks"))});
+    const [bytes, error] = await pool.go("echo", [Buffer.from("hi"), new RangeError("far")]);
+    console.log(bytes.toString("hex"), String(error));
+  `;
+  expect((await runScript(source, ["--frozen-intrinsics"])).stdout).toBe("6869 RangeError: far\n");
 });
 
 test("an idle pool never wakes up", async () => {

@@ -27,7 +27,7 @@ const step = fc.record({
 
 test.each(SEEDS)("every call settles once and none runs twice (seed %i)", async (seed) => {
   const steps = fc.sample(step, { seed, numRuns: 2500 });
-  const pool = startPool({ procs: 2, stuckAfter: 100 });
+  const pool = startPool({ procs: 2, stuckAfter: 100, onError: () => {} });
   const runs = new Int32Array(new SharedArrayBuffer(4 * steps.length));
   const calls = [];
   for (const [id, { action, cancel: when, afterwards, size }] of steps.entries()) {

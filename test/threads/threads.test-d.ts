@@ -42,3 +42,35 @@ test("a signal will do for a Context, and either may follow the arguments", () =
 test("without a type argument any call is allowed", () => {
   expectTypeOf(new Threads("work.js").go("any", 1, signal)).toEqualTypeOf<Promise<unknown>>();
 });
+
+class Point {
+  x = 0;
+  length() {
+    return this.x;
+  }
+}
+type Json = string | number | null | Json[] | { [key: string]: Json };
+type Row = { id: number; at: Date; bytes: Buffer; tags?: string[]; pair: [1, Error]; any: unknown };
+
+test("the types refuse, or show, what cloning loses", () => {
+  const served = serve({
+    make: () => ({ points: new Map([["a", new Point()]]) }),
+    measure: (points: Point[]) => points.length,
+    emit: (_points: SendChan<Point>) => {},
+    open: (_url: URL) => {},
+    link: () => new URL("file:///"),
+    row: (row: Row) => row,
+    json: (json: Json) => json,
+  });
+  const pool = new Threads<typeof served>("work.js");
+  expectTypeOf(pool.go("make")).resolves.toEqualTypeOf<{ points: Map<string, { x: number }> }>();
+  expectTypeOf(pool.go("link")).resolves.toBeNever();
+  expectTypeOf(pool.go("row", {} as Row)).resolves.toExtend<Row>();
+  expectTypeOf(pool.go("json", { a: [1] })).resolves.toExtend<Json>();
+  // @ts-expect-error they would arrive without their method
+  pool.go("measure", [new Point()]);
+  // @ts-expect-error and so would what it sends
+  pool.go("emit", new Chan<Point>());
+  // @ts-expect-error it cannot cross
+  pool.go("open", new URL("file:///"));
+});

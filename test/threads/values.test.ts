@@ -83,7 +83,7 @@ test("transferring part of a buffer leaves its neighbours alone", async () => {
   const [pooled, neighbour] = [Buffer.from("abc"), Buffer.from("def")];
   const words = new Uint16Array([1, 2, 3]);
   const result = await pool.go("echo", [transfer(pooled), transfer(words.subarray(1))]);
-  expect(result).toEqual([new Uint8Array([97, 98, 99]), new Uint16Array([2, 3])]);
+  expect(result).toEqual([Buffer.from("abc"), new Uint16Array([2, 3])]);
   expect([neighbour.toString(), words.length]).toEqual(["def", 3]);
 });
 

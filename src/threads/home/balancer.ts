@@ -70,9 +70,9 @@ export class Balancer {
     return (this.returned.head ?? this.fresh.head)?.value;
   }
 
-  /** Moves the calls that `thread` has not started to the global run queue, and returns them. */
-  recall(thread: Thread): Call[] {
-    const calls = thread.queue.takeBack();
+  /** Moves those of `wanted` that `thread` has not started to the global run queue, and returns them. */
+  recall(thread: Thread, wanted = thread.queue.movable()): Call[] {
+    const calls = thread.queue.takeBack(wanted);
     for (const call of calls) this.enqueue(call, this.returned);
     return calls;
   }
@@ -92,6 +92,7 @@ export class Balancer {
         victim.queue.movable(isStarting(victim) ? 0 : victim.queue.passed + 2),
       );
     }
+    if (this.returned.length > 0) this.deal();
     // Home needs a core too.
     for (const thread of crew.holders) thread.flush(load < this.cores);
     if (crew.holders.length + crew.vacancies > 1) this.setTimers();
@@ -125,7 +126,7 @@ export class Balancer {
       if (isIdle(thread) && this.waiting > thread.queue.window) thread.queue.widen();
     }
     for (let call = this.next(); call !== undefined; call = this.next()) {
-      const needsIdleThread = call.transfers !== undefined || call.strandings > 0;
+      const needsIdleThread = call.pinned || call.threadsLost > 0;
       let best: Thread | undefined;
       for (const thread of takers) {
         const { queue } = thread;
@@ -134,7 +135,7 @@ export class Balancer {
       }
       if (best === undefined) return;
       // It travels alone, so that if it is what kills threads it takes no other call with it.
-      if (call.strandings > 0) best.queue.window = 1;
+      if (call.threadsLost > 0) best.queue.window = 1;
       this.dequeue(call);
       this.assign(call, best);
     }
@@ -158,7 +159,9 @@ export class Balancer {
     const older = calls.slice(0, Math.ceil(calls.length / 2));
     for (const call of victim.queue.takeBack(older)) {
       this.steals++;
-      this.assign(call, thief);
+      // A pinned call must not come to rest behind another.
+      if (call.pinned && !isIdle(thief)) this.enqueue(call, this.returned);
+      else this.assign(call, thief);
     }
   }
 
@@ -183,7 +186,9 @@ export class Balancer {
   private stealOverdue(): void {
     for (const thread of this.crew.holders) {
       if (!isIdle(thread)) continue;
-      this.steal(thread, (victim) => victim.queue.movable(0, this.lastPosted.get(victim) ?? 0));
+      this.steal(thread, (victim) =>
+        victim.isReading() ? [] : victim.queue.movable(0, this.lastPosted.get(victim) ?? 0),
+      );
     }
     this.changed();
   }
@@ -191,7 +196,7 @@ export class Balancer {
   /** While the global run queue keeps the other threads busy, none of them would steal. */
   private relieveStalled(): void {
     for (const thread of this.crew.holders) {
-      if (this.lastPassed.get(thread) !== thread.queue.passed) continue;
+      if (this.lastPassed.get(thread) !== thread.queue.passed || thread.isReading()) continue;
       thread.queue.stall();
       this.steals += this.recall(thread).length;
     }

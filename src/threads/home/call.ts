@@ -1,14 +1,14 @@
 import { NIL } from "../../chan/channel.js";
 import { Receiver, state } from "../../chan/receiver.js";
 import { asContext } from "../../context/as-context.js";
-import { NEVER, Scope } from "../../context/scope.js";
-import { type Ctx, findSource, liveSource } from "../../runtime/cancellation.js";
-import { DeadlineExceededError } from "../../runtime/errors.js";
+import type { Context } from "../../context/context.js";
+import { NEVER } from "../../context/scope.js";
+import { type Ctx, liveSource, sourceOf } from "../../runtime/cancellation.js";
+import { isTimeout } from "../../runtime/failures.js";
 import { type CancelSource, Wait } from "../../runtime/wait.js";
 import type { Waiter } from "../../runtime/wait-queue.js";
 import { AtomicInt } from "../atomic-int.js";
-import { cannotCross, isFlat, isScalar, survey } from "../clone.js";
-import { packError } from "../pack-error.js";
+import { cannotCross, isCtx, isScalar, pack, packThrown, wireOf } from "../pack.js";
 import type { ContextEnd, PostedCall, Reference } from "../protocol.js";
 
 /** A context among a call's arguments. */
@@ -20,15 +20,23 @@ export interface Governor {
   stop?: () => void;
 }
 
-export function endOf({ index, ctx }: Governor): ContextEnd {
-  const context = asContext(ctx);
-  const [error, cause] = [context.err(), context.cause()];
+/** A context from a second copy of gopark knows its own deadline and cause; its signal does not. */
+function contextOf(ctx: Ctx): Context {
+  return "deadline" in ctx && "cause" in ctx ? (ctx as Context) : asContext(ctx);
+}
+
+export function endOf({ index, ctx, source }: Governor): ContextEnd {
+  const context = contextOf(ctx);
+  const cause = context.cause();
   return {
     index,
-    timedOut: error instanceof DeadlineExceededError,
-    cause: packError(cause === error ? undefined : cause),
+    timedOut: isTimeout(source.reason()),
+    cause: wireOf(packThrown(cause === context.err() ? undefined : cause)),
   };
 }
+
+/** After this many, a call waits for an idle thread and stays there. Each costs a copy. */
+const MAX_RECALLS = 4;
 
 /** Home's record of one `Threads.go`. It is in the global run queue, on a thread, or over. */
 export class Call extends Wait {
@@ -46,7 +54,9 @@ export class Call extends Wait {
   /** Its number on the thread that it was last posted to. */
   seq = 0;
   /** How many threads have died with it in their queue, and no started call to account for it. */
-  strandings = 0;
+  threadsLost = 0;
+  /** How often it has been taken back from a thread. */
+  recalls = 0;
   /** A cancelled call has settled, and may still be running. */
   settled = false;
 
@@ -67,6 +77,11 @@ export class Call extends Wait {
     }
   }
 
+  /** Whether it stays on the next thread that it is posted to, for as long as that lives. */
+  get pinned(): boolean {
+    return this.transfers !== undefined || this.recalls >= MAX_RECALLS;
+  }
+
   /** Copies the other arguments, and detaches their transfers. If it throws, it detached none. */
   snapshot(): void {
     const payload = this.payload as PostedCall;
@@ -75,15 +90,12 @@ export class Call extends Wait {
     if (index < 0) return;
     try {
       // Only if it is the one object: two arguments may be the same, and must then stay so.
-      const only = args[index];
-      if (isFlat(only) && args.every((arg, at) => at === index || isScalar(arg))) {
-        args[index] = { ...only };
-        return;
-      }
-      const { transfers } = survey(args);
-      if (transfers.length === 0) payload[1] = structuredClone(args);
-      else
-        [payload[1], this.transfers] = structuredClone([args, transfers], { transfer: transfers });
+      const alone = args.every((arg, at) => at === index || isScalar(arg));
+      const { value, repairs, moved } = pack(alone ? args[index] : args, true);
+      if (alone) args[index] = value;
+      else payload[1] = value as unknown[];
+      if (repairs !== undefined) payload[3] = repairs;
+      this.transfers = moved;
     } catch (cause) {
       throw cannotCross(`an argument of ${this.name}()`, cause);
     }
@@ -97,13 +109,16 @@ export class Call extends Wait {
       this.channels[index] = arg;
       return { index, kind: "chan", cap: arg.cap };
     }
-    const source = findSource(arg);
-    if (source === undefined) return undefined;
+    if (typeof arg !== "object" || !isCtx(arg as object)) return undefined;
+    const source = sourceOf(arg as Ctx);
     if (source === NEVER) return { index, kind: "background" };
     liveSource(arg as Ctx);
     this.governors ??= [];
     this.governors.push({ index, ctx: arg as Ctx, source });
-    const deadlineAt = source instanceof Scope ? source.deadlineAt : Infinity;
+    const deadlineAt =
+      contextOf(arg as Ctx)
+        .deadline()
+        ?.getTime() ?? Infinity;
     return { index, kind: "context", deadlineAt };
   }
 

@@ -7,8 +7,7 @@ import { select } from "../../chan/select.js";
 import type { SelectCase } from "../../chan/select-types.js";
 import type { Context } from "../../context/context.js";
 import { background, withCancel } from "../../context/derive.js";
-import { cannotCross, clone, survey } from "../clone.js";
-import { packError, unpackError } from "../pack-error.js";
+import { cannotCross, type Packed, pack, packThrown, SURELY_SHALLOW, wireOf } from "../pack.js";
 import {
   type Address,
   ANSWERED,
@@ -18,6 +17,7 @@ import {
   REFUSED,
   WITHDRAWN,
 } from "../protocol.js";
+import { unpack, type Wire } from "../repairs.js";
 import type { Call } from "./call.js";
 import type { LocalQueue } from "./local-queue.js";
 
@@ -28,12 +28,23 @@ function addressesOf(operation: Operation): Address[] {
   );
 }
 
-function canCross(value: unknown): boolean {
+/** The values of a `recvMany`, packed as they were taken. */
+class Batch {
+  constructor(readonly values: Packed[]) {}
+
+  wire(): Wire {
+    const { values } = this;
+    return [values.map(({ value }) => value), values.flatMap(({ repairs }) => repairs ?? [])];
+  }
+}
+
+function tryPack(value: unknown): Packed | undefined {
   try {
-    clone(value);
-    return true;
+    const packed = pack(value);
+    if (packed.objects > SURELY_SHALLOW) structuredClone(packed.value);
+    return packed;
   } catch {
-    return false;
+    return undefined;
   }
 }
 
@@ -41,13 +52,16 @@ function canCross(value: unknown): boolean {
 function recvMany(channel: Channel<unknown>, max: number, ctx: Context): Promise<unknown> {
   const { buffer, senders } = channel;
   return receive(channel, ctx, (first, ok) => {
-    const values = ok ? [first] : [];
-    if (!ok || !canCross(first)) return values;
+    const head = ok ? tryPack(first) : undefined;
+    if (head === undefined) return ok ? [first] : [];
+    const values = [head];
     while (values.length < max && channel.hasValue()) {
-      if (!canCross(buffer.length > 0 ? buffer.peek() : senders.head?.value)) break;
-      values.push(channel.take());
+      const next = tryPack(buffer.length > 0 ? buffer.peek() : senders.head?.value);
+      if (next === undefined) break;
+      channel.take();
+      values.push(next);
     }
-    return values;
+    return new Batch(values);
   });
 }
 
@@ -106,13 +120,12 @@ export class ChannelHost {
   }
 
   refuse(id: number, error: unknown): void {
-    this.post([REFUSED, id, packError(error)]);
+    this.post([REFUSED, id, wireOf(packThrown(error))]);
   }
 
   private answer(id: number, value: unknown): void {
     try {
-      survey(value);
-      this.post([ANSWERED, id, value]);
+      this.post([ANSWERED, id, value instanceof Batch ? value.wire() : wireOf(pack(value))]);
     } catch (cause) {
       this.refuse(id, cannotCross("the value received", cause));
     }
@@ -128,22 +141,22 @@ export class ChannelHost {
       case "recvMany":
         return recvMany(this.receiver(operation.chan)[state], operation.value, ctx);
       case "sendAll":
-        return this.sender(operation.chan).sendAll(operation.value, ctx);
+        return this.sender(operation.chan).sendAll(unpack(...operation.value) as unknown[], ctx);
       case "trySend":
-        return this.sender(operation.chan).trySend(operation.value);
+        return this.sender(operation.chan).trySend(unpack(...operation.value));
       case "tryRecv":
         return this.receiver(operation.chan).tryRecv();
       case "len":
         return this.receiver(operation.chan).len;
       case "close":
-        return this.sender(operation.chan).close(unpackError(operation.value));
+        return this.sender(operation.chan).close(unpack(...operation.value));
     }
   }
 
   private caseOf(crossed: CrossedCase): SelectCase {
     if (typeof crossed === "boolean") return crossed && AbortSignal.abort(null);
     if ("recv" in crossed) return this.receiver(crossed.recv);
-    return this.sender(crossed.send).sendCase(crossed.value);
+    return this.sender(crossed.send).sendCase(unpack(...crossed.value));
   }
 
   private receiver([seq, index]: Address): Receiver<unknown> {

@@ -7,9 +7,9 @@
 import { realNow } from "../../runtime/event-loop.js";
 import { ThreadLostError } from "../errors.js";
 import type { Settings } from "./settings.js";
-import { Thread, type ThreadEvents } from "./thread.js";
+import { Thread, type ThreadEnd, type ThreadEvents } from "./thread.js";
 
-/** Milliseconds before starting a thread is tried again, with an entry file that has worked. */
+/** Milliseconds before starting a thread is tried again. */
 const RETRY_AFTER = 1000;
 
 export class Crew {
@@ -20,7 +20,8 @@ export class Crew {
   /** Why the last thread did not start. */
   private failure: Error | undefined = undefined;
   private failedAt = 0;
-  private entryHasWorked = false;
+  /** The entry file has worked, or has only been slow. */
+  private worthRetrying = false;
 
   constructor(
     private readonly settings: Settings,
@@ -32,7 +33,7 @@ export class Crew {
   }
 
   /** The error for calls that no thread will ever take, if that is how things stand. */
-  get hopeless(): Error | undefined {
+  get startFailure(): Error | undefined {
     return this.holders.length === 0 ? this.failure : undefined;
   }
 
@@ -69,11 +70,12 @@ export class Crew {
   }
 
   /** Takes note of a thread that will run nothing more. */
-  lose(thread: Thread, fate: string, cause: unknown): void {
+  lose(thread: Thread, { fate, cause, slow }: ThreadEnd): void {
     const wanted = this.holders.includes(thread);
     this.release(thread);
-    if (thread.served) this.entryHasWorked = true;
-    else if (wanted) this.failToStart(`the thread ${fate} before it could serve()`, cause);
+    if (thread.served || slow) this.worthRetrying = true;
+    if (!thread.served && wanted)
+      this.failToStart(`the thread ${fate} before it could serve()`, cause);
   }
 
   private bestSpare(): Thread | undefined {
@@ -87,8 +89,8 @@ export class Crew {
 
   private mayStart(): boolean {
     if (this.failure !== undefined && realNow() - this.failedAt >= RETRY_AFTER) {
-      this.entryHasWorked ||= [...this.threads].some((thread) => thread.served);
-      if (this.entryHasWorked) this.failure = undefined;
+      this.worthRetrying ||= [...this.threads].some((thread) => thread.served);
+      if (this.worthRetrying) this.failure = undefined;
     }
     return this.failure === undefined && this.threads.size < this.settings.maxThreads;
   }

@@ -7,26 +7,25 @@
 import { MessageChannel } from "node:worker_threads";
 import { watch } from "../../runtime/cancellation.js";
 import { excuseIfQuiet } from "../../runtime/failures.js";
-import { schedule } from "../../runtime/scheduler.js";
+import { schedule, settled } from "../../runtime/scheduler.js";
 import { wakeAll } from "../../runtime/wait.js";
 import { WaitQueue, waitKind } from "../../runtime/wait-queue.js";
 import { ThreadLostError } from "../errors.js";
 import type { ThreadsStats } from "../types.js";
 import { Balancer } from "./balancer.js";
 import { type Call, endOf, type Governor } from "./call.js";
+import { Crashes, lossOf } from "./crashes.js";
 import { Crew } from "./crew.js";
-import { RealTimer } from "./real-timer.js";
+import { FREEZE_PROOF, RealTimer } from "./real-timer.js";
 import type { Settings } from "./settings.js";
-import type { Thread, ThreadEvents } from "./thread.js";
+import type { Thread, ThreadEnd, ThreadEvents } from "./thread.js";
 import { TERMINATE_AFTER } from "./watchdog.js";
 
 const CALLING = waitKind("Threads.go");
 /** A call fails once this many threads have died before starting it: it may be too large for them. */
-const MAX_STRANDINGS = 3;
+const MAX_THREADS_LOST = 3;
 /** With this many such deaths and no result between them, it is the entry file that is to blame. */
-const MAX_BARREN_DEATHS = 3 * MAX_STRANDINGS;
-
-const settled = Promise.resolve();
+const MAX_DEATHS_WITHOUT_RESULT = 3 * MAX_THREADS_LOST;
 
 export class Dispatcher implements ThreadEvents {
   /** Draining waits for the calls, lingering for cancelled ones to return, ending for the exits. */
@@ -35,15 +34,17 @@ export class Dispatcher implements ThreadEvents {
   readonly closers = new WaitQueue();
   private readonly crew: Crew;
   private readonly balancer: Balancer;
+  private readonly crashes: Crashes;
   /** Only its `ref` is used: one handle to switch is cheaper than one for each thread. */
   private readonly anchor = new MessageChannel().port1;
-  private readonly closeTimer = new RealTimer(() => this.advanceClose(true));
+  private readonly closeTimer = new RealTimer(() => this.advanceClose(true), FREEZE_PROOF);
   private unsettled = 0;
   private preemptions = 0;
-  private barrenDeaths = 0;
+  private deathsSinceResult = 0;
   private changePending = false;
 
   constructor(readonly settings: Settings) {
+    this.crashes = new Crashes(settings.entry, settings.onError);
     this.crew = new Crew(settings, this);
     this.balancer = new Balancer(this.crew, () => this.changed());
   }
@@ -80,7 +81,7 @@ export class Dispatcher implements ThreadEvents {
   /** Rejects every call that has not started. */
   rejectWaiting(error: unknown): void {
     const { balancer } = this;
-    for (const thread of this.crew.holders) balancer.recall(thread);
+    for (const thread of this.crew.holders) balancer.recall(thread, thread.queue.recoverable());
     for (let call = balancer.next(); call !== undefined; call = balancer.next()) {
       this.finished(call, error, true);
     }
@@ -93,7 +94,7 @@ export class Dispatcher implements ThreadEvents {
     let localQueue = 0;
     let running = 0;
     for (const { queue } of living) {
-      const waiting = queue.movable().length;
+      const waiting = queue.recoverable().length;
       localQueue += waiting;
       running += queue.size - waiting;
     }
@@ -112,7 +113,8 @@ export class Dispatcher implements ThreadEvents {
   finished(call: Call, outcome: unknown, failed: boolean): void {
     this.balancer.dequeue(call);
     call.release();
-    if (!failed) this.barrenDeaths = 0;
+    if (!failed) this.deathsSinceResult = 0;
+    else if (outcome instanceof ThreadLostError) this.crashes.heardBy(call);
     this.settle(call, outcome, failed);
   }
 
@@ -125,21 +127,27 @@ export class Dispatcher implements ThreadEvents {
     this.preemptions++;
   }
 
-  lost(thread: Thread, fate: string, cause: unknown): void {
-    this.crew.lose(thread, fate, cause);
-    const unstarted = this.balancer.recall(thread);
+  lost(thread: Thread, end: ThreadEnd): void {
+    this.crew.lose(thread, end);
+    const unstarted = this.balancer.recall(thread, thread.queue.recoverable());
     const doomed = thread.queue.all();
     if (thread.served && doomed.length === 0 && unstarted.length > 0) {
-      doomed.push(...unstarted.filter((call) => ++call.strandings >= MAX_STRANDINGS));
-      if (++this.barrenDeaths >= MAX_BARREN_DEATHS) {
-        this.crew.failToStart(`the thread ${fate} before its first call, again and again`, cause);
+      doomed.push(...unstarted.filter((call) => ++call.threadsLost >= MAX_THREADS_LOST));
+      if (++this.deathsSinceResult >= MAX_DEATHS_WITHOUT_RESULT) {
+        const why = `the thread ${end.fate} before its first call, again and again`;
+        this.crew.failToStart(why, end.cause);
       }
     }
-    for (const call of doomed) {
-      const message = `${call.name}() was lost: its thread ${fate}`;
-      const error = new ThreadLostError(message, cause === undefined ? undefined : { cause });
-      this.finished(call, error, true);
+    if (end.crash && doomed.every((call) => call.settled)) {
+      this.crashes.unheard(end, unstarted[0] ?? this.balancer.next());
     }
+    for (const call of doomed) {
+      this.finished(call, lossOf(`${call.name}() was lost: its thread`, end), true);
+    }
+  }
+
+  crashed(end: ThreadEnd): void {
+    this.crashes.unheard(end);
   }
 
   exited(thread: Thread): void {
@@ -150,7 +158,8 @@ export class Dispatcher implements ThreadEvents {
   changed(): void {
     const { balancer, crew } = this;
     balancer.balance();
-    if (balancer.waiting > 0 && crew.hopeless) this.rejectWaiting(crew.hopeless);
+    if (balancer.waiting > 0 && crew.startFailure) this.rejectWaiting(crew.startFailure);
+    this.crashes.review();
     crew.trim();
     if (this.phase !== "open") this.advanceClose(false);
   }
@@ -189,7 +198,8 @@ export class Dispatcher implements ThreadEvents {
       call.ready(outcome);
       return;
     }
-    excuseIfQuiet(call.promise, outcome);
+    // A lost thread is no goroutine's ending, whatever it was that killed the thread.
+    if (!(outcome instanceof ThreadLostError)) excuseIfQuiet(call.promise, outcome);
     schedule(call.decide(outcome, true));
   }
 

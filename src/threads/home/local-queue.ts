@@ -113,8 +113,16 @@ export class LocalQueue {
   }
 
   /** Takes back those of `calls` that have still not started. */
-  takeBack(calls = this.movable()): Call[] {
-    return calls.filter((call) => this.withdraw(call));
+  takeBack(calls: Call[]): Call[] {
+    const taken = calls.filter((call) => this.withdraw(call));
+    for (const call of taken) call.recalls++;
+    return taken;
+  }
+
+  /** The calls that have not started and whose arguments home still has, pinned or not. */
+  recoverable(): Call[] {
+    const calls = this.all().filter((call) => call.transfers === undefined);
+    return calls.filter((call) => !this.hasStarted(call)).sort((a, b) => a.seq - b.seq);
   }
 
   /** Every call on the thread, started or not. */
@@ -124,7 +132,7 @@ export class LocalQueue {
 
   private isMovable(seq: number): boolean {
     const slot = slotOf(seq);
-    return Atomics.load(this.cells, slot) !== 0 && this.slots[slot]?.transfers === undefined;
+    return Atomics.load(this.cells, slot) !== 0 && this.slots[slot]?.pinned === false;
   }
 
   private vacate(seq: number): Call | undefined {

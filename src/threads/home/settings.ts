@@ -4,6 +4,7 @@ import type { WorkerOptions } from "node:worker_threads";
 import {
   badNumber,
   badType,
+  checkFunction,
   checkInteger,
   checkLimit,
   checkOptions,
@@ -46,16 +47,19 @@ export class Settings {
   readonly stuckAfter: number;
   /** Milliseconds in which an entry file must call `serve`. One that never does may not exit. */
   readonly startLimit: number;
+  readonly onError: ThreadsOptions["onError"];
   procs = 1;
   private readonly threadLimit: number | undefined;
 
   constructor(entry: string | { readonly href: string }, options: ThreadsOptions) {
     this.entry = entryOf(entry);
-    checkOptions(options, ["procs", "maxThreads", "stuckAfter", "workerOptions"]);
+    checkOptions(options, ["procs", "maxThreads", "stuckAfter", "onError", "workerOptions"]);
     const { maxThreads, stuckAfter = STUCK_AFTER, workerOptions = {} as ThreadOptions } = options;
     if (maxThreads !== undefined) checkLimit("maxThreads", maxThreads, 1);
     checkPositive("stuckAfter", stuckAfter);
     checkOptions(workerOptions, WORKER_OPTIONS);
+    if (options.onError !== undefined) checkFunction("onError", options.onError);
+    this.onError = options.onError;
     this.threadLimit = maxThreads;
     this.stuckAfter = stuckAfter;
     this.startLimit = Math.max(stuckAfter, STUCK_AFTER);

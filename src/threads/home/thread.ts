@@ -5,14 +5,15 @@ import {
   type Worker,
 } from "node:worker_threads";
 import { describe } from "../../runtime/arguments.js";
-import { cannotCross } from "../clone.js";
-import { unpackError } from "../pack-error.js";
+import { realNow } from "../../runtime/event-loop.js";
+import { cannotCross } from "../pack.js";
 import * as wire from "../protocol.js";
+import { unpack } from "../repairs.js";
 import { ResultRing } from "../result-ring.js";
 import type { Call } from "./call.js";
 import { ChannelHost } from "./channel-host.js";
 import { LocalQueue } from "./local-queue.js";
-import { RealTimer } from "./real-timer.js";
+import { FREEZE_PROOF, RealTimer } from "./real-timer.js";
 import type { Settings } from "./settings.js";
 import { startWorker } from "./start-worker.js";
 import { TERMINATE_AFTER, Watchdog, type Watched } from "./watchdog.js";
@@ -20,9 +21,22 @@ import { TERMINATE_AFTER, Watchdog, type Watched } from "./watchdog.js";
 /** Messages read at one go. Reading them directly costs half of what an event for each would. */
 const DRAIN_LIMIT = 1024;
 
+/** Reading a message may take this many times as long as writing it did. */
+const READING_FACTOR = 10;
+
 /** A worker can throw anything, and `String` throws on some objects. */
 function describeCrash(thrown: unknown): string {
   return typeof thrown?.toString === "function" ? String(thrown) : describe(thrown);
+}
+
+export interface ThreadEnd {
+  /** Completes the sentence "the thread …". */
+  fate: string;
+  cause?: unknown;
+  /** Nobody asked for this end, so somebody must hear of it. */
+  crash?: boolean;
+  /** It was given up for being slow to load, which the next thread may not be. */
+  slow?: boolean;
 }
 
 /** What a thread tells the scheduler. */
@@ -33,14 +47,16 @@ export interface ThreadEvents {
   away(thread: Thread): void;
   /** The thread is stuck, and is about to be terminated. */
   preempted(): void;
-  /** The thread will run nothing more. `fate` completes the sentence "the thread …". */
-  lost(thread: Thread, fate: string, cause: unknown): void;
+  /** The thread will run nothing more. */
+  lost(thread: Thread, end: ThreadEnd): void;
+  /** A thread that was already given up has crashed. */
+  crashed(end: ThreadEnd): void;
   exited(thread: Thread): void;
   /** Something has happened that may let calls move. */
   changed(): void;
 }
 
-/** Home's end of one worker. It never holds the process open. */
+/** Home's end of one worker. It holds the process open only for output that is on its way. */
 export class Thread implements Watched {
   phase: "starting" | "ready" | "ending" = "starting";
   /** Whether the entry file got as far as serving. */
@@ -53,9 +69,10 @@ export class Thread implements Watched {
   private readonly host = new ChannelHost(this.queue, (answer) => this.answer(answer));
   private readonly watchdog: Watchdog;
   /** Limits how long starting, and later quitting, may take. */
-  private readonly patience = new RealTimer(() => this.outOfPatience());
+  private readonly patience = new RealTimer(() => this.outOfPatience(), FREEZE_PROOF);
   private readonly cancelled = new Set<Call>();
   private blocking = false;
+  private readingUntil = 0;
   private batch: wire.ToWorker | undefined = undefined;
   private transfers: ArrayBuffer[] | undefined = undefined;
   private herald: wire.Herald | undefined = undefined;
@@ -91,7 +108,9 @@ export class Thread implements Watched {
       // Results that were posted before the end have not been delivered yet.
       this.read(Infinity);
       const fate = crash ? `failed with ${describeCrash(crash.error)}` : `exited with code ${code}`;
-      this.lose(fate, crash?.error);
+      const end = { fate, cause: crash?.error, crash: crash !== undefined || code !== 0 };
+      if (this.phase !== "ending") this.lose(end);
+      else if (crash !== undefined) events.crashed(end);
       this.patience.clear();
       port1.close();
       events.exited(this);
@@ -119,11 +138,19 @@ export class Thread implements Watched {
     if (batch === undefined) return;
     this.batch = this.transfers = undefined;
     this.cells[wire.MAY_POLL] = coreToSpare ? 1 : 0;
+    const start = realNow();
     try {
       this.post(batch, transfers);
     } catch {
       this.postSingly(batch.slice(1) as wire.PostedCall[], transfers);
     }
+    const now = realNow();
+    this.readingUntil = now + Math.max(this.readingUntil - now, READING_FACTOR * (now - start));
+  }
+
+  /** Whether it may still be reading large arguments, which another thread would do no sooner. */
+  isReading(): boolean {
+    return realNow() < this.readingUntil;
   }
 
   /** Tells the worker that a context of `call`, which it has started, has ended. */
@@ -138,7 +165,7 @@ export class Thread implements Watched {
     if (this.phase === "ending") return;
     if (this.phase === "ready" && !this.away) this.post([wire.QUIT]);
     else this.worker.terminate();
-    this.lose("was closed");
+    this.lose({ fate: "was closed" });
     this.patience.arm(TERMINATE_AFTER);
   }
 
@@ -173,29 +200,34 @@ export class Thread implements Watched {
 
   preempt(): void {
     this.events.preempted();
-    this.terminate("was terminated, because a cancelled call would not give it up");
+    this.terminate({ fate: "was terminated, because a cancelled call would not give it up" });
   }
 
   /** Does not wait for the exit, which a native call such as `execSync` can put off. */
-  private terminate(fate: string, cause?: unknown): void {
+  private terminate(end: ThreadEnd): void {
     this.worker.terminate();
-    this.lose(fate, cause);
+    this.lose(end);
     this.events.changed();
   }
 
   private outOfPatience(): void {
     this.read(DRAIN_LIMIT);
     if (this.phase === "ready") this.events.changed();
-    else this.terminate(`was still loading after ${this.settings.startLimit} ms`);
+    else
+      this.terminate({
+        fate: `was still loading after ${this.settings.startLimit} ms`,
+        slow: true,
+      });
   }
 
-  private lose(fate: string, cause?: unknown): void {
+  private lose(end: ThreadEnd): void {
     if (this.phase === "ending") return;
     this.phase = "ending";
+    this.port.unref();
     this.watchdog.stop();
     this.patience.clear();
     this.cancelled.clear();
-    this.events.lost(this, fate, cause);
+    this.events.lost(this, end);
   }
 
   private post(message: wire.ToWorker, transfers?: ArrayBuffer[]): void {
@@ -245,10 +277,10 @@ export class Thread implements Watched {
     this.herald = undefined;
     switch (message[0]) {
       case wire.RETURNED:
-        this.returned(message[1], message[2]);
+        this.returned(message[1], unpack(...message[2]));
         break;
       case wire.THREW:
-        this.finish(message[1], unpackError(message[2]), true);
+        this.finish(message[1], unpack(...message[2]), true);
         break;
       case wire.PASSED:
         this.queue.pass(message[1]);
@@ -271,6 +303,10 @@ export class Thread implements Watched {
         this.blocking = message[1];
         if (this.blocking) this.events.away(this);
         break;
+      case wire.PRINTING:
+        if (message[1]) this.port.ref();
+        else this.port.unref();
+        break;
       case wire.HERALD:
         this.herald = message;
     }
@@ -279,7 +315,8 @@ export class Thread implements Watched {
   private unreadable(cause: unknown): void {
     const { herald } = this;
     this.herald = undefined;
-    if (herald === undefined) this.terminate("sent a message that could not be read", cause);
+    if (herald === undefined)
+      this.terminate({ fate: "sent a message that could not be read", cause, crash: true });
     else if (herald[2] === wire.REQUEST)
       this.host.refuse(herald[1], cannotCross("the value sent", cause));
     else this.finish(herald[1], cannotCross("the result", cause), true);

@@ -6,6 +6,7 @@ import { refuse } from "../../runtime/wait.js";
 import { waitKind } from "../../runtime/wait-queue.js";
 import { drain } from "../../tasks/drain.js";
 import { PoolClosedError } from "../../tasks/errors.js";
+import type { Cloned } from "../cloned.js";
 import type { TaskArguments, Tasks, ThreadsOptions, ThreadsStats } from "../types.js";
 import { Call } from "./call.js";
 import { Dispatcher } from "./dispatcher.js";
@@ -43,12 +44,13 @@ export class Threads<T extends Tasks<T> = Record<string, (...args: unknown[]) =>
    *
    * When a context among the arguments ends, the call rejects at once. If it was waiting it never
    * starts. If it was running it sees `ctx.err()`, loses its channels, and may already have had
-   * effects; its result is dropped. As with `go`, a cancellation is never reported as unhandled.
+   * effects; its result is dropped. As with `go`, that is never reported as unhandled, but a
+   * timeout that the function set itself is.
    */
   go<K extends keyof T & string>(
     name: K,
     ...args: TaskArguments<T[K]>
-  ): Promise<Awaited<ReturnType<T[K]>>>;
+  ): Promise<Cloned<Awaited<ReturnType<T[K]>>>>;
   go(name: string, ...args: unknown[]): Promise<unknown> {
     let call: Call;
     try {

@@ -4,8 +4,8 @@ import { background } from "../../context/derive.js";
 import { Ending } from "../../context/ending.js";
 import { Scope } from "../../context/scope.js";
 import { AtomicInt } from "../atomic-int.js";
-import { unpackError } from "../pack-error.js";
 import type { ContextEnd, Reference } from "../protocol.js";
+import { unpack } from "../repairs.js";
 import { CrossedChan, type Lease } from "./crossed-chan.js";
 import type { Link } from "./link.js";
 import type { Requests } from "./requests.js";
@@ -19,7 +19,7 @@ class CrossedScope extends Scope {
   }
 
   endAs({ timedOut, cause }: ContextEnd): void {
-    this.end(new Ending(timedOut, unpackError(cause), this.knownSince));
+    this.end(new Ending(timedOut, unpack(...cause), this.knownSince));
   }
 }
 

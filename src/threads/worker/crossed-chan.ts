@@ -11,7 +11,7 @@ import { type Ctx, findSource, liveSource, sourceOf } from "../../runtime/cancel
 import { CanceledError, cannotBeCloned } from "../../runtime/errors.js";
 import { ignore } from "../../runtime/failures.js";
 import { type CancelSource, proceedWith, refuse } from "../../runtime/wait.js";
-import { packError } from "../pack-error.js";
+import { packThrown } from "../pack.js";
 import type { Address, CrossedCase, Operation } from "../protocol.js";
 import type { Endings, Requests } from "./requests.js";
 
@@ -102,13 +102,17 @@ export class CrossedChan implements RecvChan<unknown>, SendChan<unknown>, Remote
   send(value: unknown, ctx?: Ctx): Promise<void> {
     return this.ask(ctx, ignore, () => {
       checkValue(value);
-      return { name: "select", cases: [{ send: this.address, value }], poll: false };
+      return {
+        name: "select",
+        cases: [{ send: this.address, value: this.requests.carry(value) }],
+        poll: false,
+      };
     });
   }
 
   trySend(value: unknown): boolean {
     checkValue(value);
-    return this.askNow({ name: "trySend", chan: this.address, value });
+    return this.askNow({ name: "trySend", chan: this.address, value: this.requests.carry(value) });
   }
 
   async sendAll(values: Iterable<unknown>, ctx?: Ctx): Promise<void> {
@@ -116,7 +120,7 @@ export class CrossedChan implements RecvChan<unknown>, SendChan<unknown>, Remote
       this.ask(ctx, ignore, () => {
         if (!values?.[Symbol.iterator]) throw badType("values", "an iterable", values);
         for (const value of chunk) checkValue(value);
-        return { name: "sendAll", chan: this.address, value: chunk };
+        return { name: "sendAll", chan: this.address, value: this.requests.carry(chunk) };
       });
     const array = Array.isArray(values) ? values : [];
     await sendChunk(array.slice(0, CHUNK));
@@ -131,7 +135,11 @@ export class CrossedChan implements RecvChan<unknown>, SendChan<unknown>, Remote
   }
 
   close(error?: unknown): void {
-    this.askNow({ name: "close", chan: this.address, value: packError(error) });
+    this.askNow({
+      name: "close",
+      chan: this.address,
+      value: this.requests.carry(error, packThrown),
+    });
   }
 
   [remoteSelect](...[given, keys, options]: SelectArguments): Promise<unknown> {
@@ -140,7 +148,8 @@ export class CrossedChan implements RecvChan<unknown>, SendChan<unknown>, Remote
     const source = liveSource(options.ctx as Ctx | undefined);
     const cases = Array.from(given, (one, index): CrossedCase => {
       if (one instanceof CrossedChan) return { recv: one.address };
-      if (one instanceof CrossedOffer) return { send: one.chan.address, value: one.value };
+      if (one instanceof CrossedOffer)
+        return { send: one.chan.address, value: this.requests.carry(one.value) };
       return contexts[index]?.ended() === true;
     });
     const { timeout = Infinity } = options;

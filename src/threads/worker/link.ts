@@ -1,18 +1,7 @@
 import { type MessagePort, receiveMessageOnPort } from "node:worker_threads";
-import { cannotCross, survey } from "../clone.js";
-import {
-  HERALD,
-  MAIL,
-  type Parcel,
-  RESULTS,
-  RETURNED,
-  type ToHome,
-  type ToWorker,
-} from "../protocol.js";
+import { SURELY_SHALLOW } from "../pack.js";
+import { HERALD, MAIL, type Parcel, RESULTS, type ToHome, type ToWorker } from "../protocol.js";
 import { ResultRing } from "../result-ring.js";
-
-/** Home can read a value of this many objects however they nest. */
-const SURELY_READABLE = 200;
 
 /** A worker's line to home. It can be read in the middle of synchronous code. */
 export class Link {
@@ -43,17 +32,10 @@ export class Link {
     return true;
   }
 
-  /** Posts a message that holds objects of the user's. `what` names them in the error. */
-  postParcel(parcel: Parcel, what: string): void {
-    try {
-      const [tag, id, contents] = parcel;
-      const { objects, transfers } = survey(contents);
-      if (objects > SURELY_READABLE) this.post([HERALD, id, tag]);
-      // A send can still be cancelled, and must then have changed nothing.
-      this.port.postMessage(parcel, tag === RETURNED ? transfers : undefined);
-    } catch (cause) {
-      throw cannotCross(what, cause);
-    }
+  /** Posts a message that holds this many `objects` of the user's. Throws if they nest too deep. */
+  postParcel(parcel: Parcel, objects: number, transfers?: ArrayBuffer[]): void {
+    if (objects > SURELY_SHALLOW) this.post([HERALD, parcel[1], parcel[0]]);
+    this.port.postMessage(parcel, transfers);
   }
 
   /** Handles the messages that have come. It costs one atomic load if none has. */

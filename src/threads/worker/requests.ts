@@ -9,7 +9,7 @@ import { ignore } from "../../runtime/failures.js";
 import { schedule } from "../../runtime/scheduler.js";
 import { type CancelSource, Wait } from "../../runtime/wait.js";
 import { waitKind } from "../../runtime/wait-queue.js";
-import { unpackError } from "../pack-error.js";
+import { cannotCross, type Packed, pack, wireOf } from "../pack.js";
 import {
   ANSWERED,
   type Answer,
@@ -19,8 +19,10 @@ import {
   WITHDRAW,
   WITHDRAWN,
 } from "../protocol.js";
+import { unpack, type Wire } from "../repairs.js";
 import type { Link } from "./link.js";
 
+const SENT = "the value sent";
 const ASKING_HOME = waitKind("crossed channel");
 
 /** How a request ends, other than by failing at home. */
@@ -35,15 +37,17 @@ export interface Endings<T> {
 }
 
 function resultOf<T>(answer: Answer, endings: Endings<T>, timedOut: boolean): T {
-  if (answer[0] === REFUSED) throw unpackError(answer[2]);
+  if (answer[0] === REFUSED) throw unpack(...answer[2]);
   return answer[0] === ANSWERED
-    ? endings.answered(answer[2] as never)
+    ? endings.answered(unpack(...answer[2]) as never)
     : endings.withdrawn(timedOut);
 }
 
 export class Requests {
   private readonly pending = new Map<number, (answer: Answer) => void>();
   private lastId = 0;
+  /** How many objects have been packed since the last request. */
+  private objects = 0;
 
   constructor(private readonly link: Link) {}
 
@@ -51,6 +55,17 @@ export class Requests {
     const onAnswer = this.pending.get(answer[1]);
     this.pending.delete(answer[1]);
     onAnswer?.(answer);
+  }
+
+  /** Packs a value for the next request. Throws if it cannot cross. */
+  carry(value: unknown, packer: (value: unknown) => Packed = pack): Wire {
+    try {
+      const packed = packer(value);
+      this.objects += packed.objects;
+      return wireOf(packed);
+    } catch (cause) {
+      throw cannotCross(SENT, cause);
+    }
   }
 
   /** Parks until home answers. Throws, having asked nothing, if a value cannot cross. */
@@ -93,7 +108,13 @@ export class Requests {
 
   private post(operation: Operation): number {
     const id = ++this.lastId;
-    this.link.postParcel([REQUEST, id, operation], "the value sent");
+    const { objects } = this;
+    this.objects = 0;
+    try {
+      this.link.postParcel([REQUEST, id, operation], objects);
+    } catch (cause) {
+      throw cannotCross(SENT, cause);
+    }
     return id;
   }
 }

@@ -8,9 +8,9 @@ import type { MessagePort } from "node:worker_threads";
 import { describe } from "../../runtime/arguments.js";
 import { afterTurn, realNow } from "../../runtime/event-loop.js";
 import { RingBuffer } from "../../runtime/ring-buffer.js";
-import { shouldYield } from "../../runtime/scheduler.js";
+import { settled, shouldYield } from "../../runtime/scheduler.js";
 import { NO_ARGUMENTS, Task } from "../../runtime/task.js";
-import { packError } from "../pack-error.js";
+import { cannotCross, pack, packThrown, transfersOf, wireOf } from "../pack.js";
 import {
   CALLS,
   CONTEXT_ENDED,
@@ -18,6 +18,7 @@ import {
   HOLDER,
   MAY_POLL,
   PASSED,
+  type Parcel,
   PING,
   PONG,
   type PostedCall,
@@ -28,8 +29,10 @@ import {
   type ToWorker,
   ticketOf,
 } from "../protocol.js";
+import { unpack } from "../repairs.js";
 import { CrossedArguments } from "./crossed-arguments.js";
 import { Link } from "./link.js";
+import { afterOutput, Output } from "./output.js";
 import { Requests } from "./requests.js";
 
 /** Milliseconds to poll for the next call before sleeping. Waking up costs about a third of it. */
@@ -39,13 +42,12 @@ const MAX_BACK_OFF = 63;
 /** Milliseconds of starting calls after which timers and I/O get their turn. */
 const TURN_TIME = 10;
 
-const settled = Promise.resolve();
-
 type Served = (...args: unknown[]) => unknown;
 
 export class Runner {
   readonly link: Link;
   private readonly requests: Requests;
+  private readonly output: Output;
   private readonly queue = new RingBuffer<PostedCall>();
   private readonly crossed = new Map<number, CrossedArguments>();
   /** The last call that was started or skipped, and the last that home knows this of. */
@@ -62,6 +64,7 @@ export class Runner {
     public tasks: object,
   ) {
     this.link = new Link(port, cells, (message) => this.receive(message));
+    this.output = new Output(this.link);
     this.requests = new Requests(this.link);
     // The rest of the entry file may still throw.
     afterTurn(() => {
@@ -84,8 +87,7 @@ export class Runner {
         afterTurn(() => this.link.post([PONG]));
         break;
       case QUIT:
-        // A worker's output goes through home, and what is still buffered at exit would be lost.
-        process.stdout.write("", () => process.stderr.write("", () => process.exit()));
+        afterOutput(() => process.exit());
         break;
       default:
         this.requests.settle(message);
@@ -153,7 +155,8 @@ export class Runner {
     return queue.length > 0;
   }
 
-  private start(seq: number, [name, args, references]: PostedCall): void {
+  private start(seq: number, [name, args, references, repairs]: PostedCall): void {
+    unpack(args, repairs);
     if (references !== undefined) {
       const crossed = new CrossedArguments(this.link, this.requests, seq);
       this.crossed.set(seq, crossed);
@@ -185,17 +188,18 @@ export class Runner {
   private finish(seq: number, name: string, outcome: unknown, failed: boolean): void {
     const { link } = this;
     this.running--;
-    // The result must not overtake an operation on one of the call's channels.
-    const inOrder = this.crossed.get(seq)?.hasChannels === true;
+    // The result must not overtake word of its output, or an operation on one of its channels.
+    const inOrder = this.output.announce() || this.crossed.get(seq)?.hasChannels === true;
     this.crossed.delete(seq);
     this.reported = Math.max(this.reported, seq);
     try {
-      if (failed) link.postParcel([THREW, seq, packError(outcome)], `the error of ${name}()`);
-      else if (inOrder || !link.tryShortCut(seq, outcome)) {
-        link.postParcel([RETURNED, seq, outcome], `the result of ${name}()`);
-      }
-    } catch (error) {
-      link.post([THREW, seq, packError(error)]);
+      const packed = failed ? packThrown(outcome) : pack(outcome, true);
+      if (!failed && !inOrder && link.tryShortCut(seq, packed.value)) return;
+      const parcel: Parcel = [failed ? THREW : RETURNED, seq, wireOf(packed)];
+      link.postParcel(parcel, packed.objects, transfersOf(packed));
+    } catch (cause) {
+      const error = cannotCross(`the ${failed ? "error" : "result"} of ${name}()`, cause);
+      link.post([THREW, seq, wireOf(pack(error))]);
     }
   }
 }

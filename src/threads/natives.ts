@@ -1,0 +1,97 @@
+/** Copies the objects whose contents are not properties: bytes, dates, and Node's own classes. */
+import { types } from "node:util";
+import { describe } from "../runtime/arguments.js";
+import type { Repair } from "./repairs.js";
+import { copyOfView, isMarked } from "./transfer.js";
+
+/** Bytes from which moving a buffer is cheaper than cloning it. */
+const WORTH_MOVING = 1 << 16;
+
+/** What copying natives adds to a message. */
+export interface Cargo {
+  repairs: Repair[] | undefined;
+  /** The buffers that were marked with `transfer`. They are detached where they came from. */
+  moved: ArrayBuffer[] | undefined;
+  /** Large buffers that were copied. A message that is posted only once may move these too. */
+  copied: ArrayBuffer[] | undefined;
+  /** Roughly the size of the message, in bytes. */
+  weight: number;
+}
+
+/** The memory of a buffer or a view, unless it is shared. */
+function memoryOf(native: unknown): ArrayBuffer | undefined {
+  const whole = ArrayBuffer.isView(native) ? native.buffer : native;
+  return types.isArrayBuffer(whole) ? whole : undefined;
+}
+
+/** Whether the class of `value` shows state that its own properties do not hold. */
+function hidesState(value: object): boolean {
+  let type = Object.getPrototypeOf(value);
+  for (
+    ;
+    type !== null && Object.getPrototypeOf(type) !== null;
+    type = Object.getPrototypeOf(type)
+  ) {
+    const members = Object.getOwnPropertyDescriptors(type);
+    if (Symbol.toStringTag in members || Object.values(members).some(({ get }) => get)) return true;
+  }
+  return false;
+}
+
+function cloneAll(natives: object[], transfer: ArrayBuffer[], cargo: Cargo): object[] {
+  // These go first, so that nothing is detached if one of them is refused.
+  const clones = natives.map((native) => {
+    if (memoryOf(native)) return undefined;
+    const clone: object = types.isDate(native) ? new Date(native) : structuredClone(native);
+    if (clone.constructor?.name !== "Object" || !hidesState(native)) return clone;
+    throw new TypeError(`${describe(native)} would arrive empty`);
+  });
+  if (clones.every(Boolean)) return clones as object[];
+  const bytes = natives.map((native) => memoryOf(native) && native);
+  const [copies, moved] = structuredClone([bytes, transfer], { transfer });
+  if (moved.length > 0) cargo.moved = moved as ArrayBuffer[];
+  return clones.map((clone, index) => clone ?? (copies[index] as object));
+}
+
+/** The copy of each of `natives`. Views that share a buffer still do. */
+export function copyNatives(natives: object[], cargo: Cargo, move: boolean): Map<object, object> {
+  const distinct = new Set(natives);
+  const users = new Map<ArrayBuffer, number>();
+  for (const native of distinct) {
+    const memory = memoryOf(native);
+    if (memory !== undefined) users.set(memory, (users.get(memory) ?? 0) + 1);
+  }
+  // Making a view throws if the buffer is detached, where Node 20 would move an empty one.
+  const transfer = [...users.keys()].filter((one) => new Uint8Array(one) && move && isMarked(one));
+
+  const copies = new Map<object, object>();
+  const rest: object[] = [];
+  for (const native of distinct) {
+    const memory = memoryOf(native);
+    cargo.weight += memory === undefined ? 0 : (native as ArrayBufferView).byteLength;
+    const staysPut = memory !== undefined && !(move && isMarked(memory));
+    // Cloning a view takes its whole buffer, which for a small `Buffer` holds other people's data.
+    if (staysPut && ArrayBuffer.isView(native) && (users.get(memory) === 1 || isPooled(native))) {
+      const copy = copyOfView(native);
+      copies.set(native, copy);
+      if (copy.byteLength < WORTH_MOVING) continue;
+      cargo.copied ??= [];
+      cargo.copied.push(copy.buffer as ArrayBuffer);
+    } else {
+      rest.push(native);
+    }
+  }
+  for (const [index, clone] of cloneAll(rest, transfer, cargo).entries()) {
+    copies.set(rest[index] as object, clone);
+  }
+  for (const [native, copy] of copies) {
+    if (!Buffer.isBuffer(native)) continue;
+    cargo.repairs ??= [];
+    cargo.repairs.push(copy as Uint8Array);
+  }
+  return copies;
+}
+
+function isPooled(view: ArrayBufferView): boolean {
+  return Buffer.isBuffer(view) && view.buffer.byteLength === Buffer.poolSize;
+}

@@ -1,0 +1,270 @@
+/**
+ * Turns a user's value into one that structured cloning carries whole.
+ *
+ * - Each property is read once, into a copy. Only the copy is posted, so no getter runs again.
+ * - Cloning drops a `Buffer`'s class, and an error's class and fields. Those go in a list of repairs
+ *   in the same message, which keeps identity, so the receiver mends them without a search.
+ * - What cloning would empty in silence is refused.
+ */
+import { types } from "node:util";
+import { twoCopies } from "../chan/two-copies.js";
+import { describe } from "../runtime/arguments.js";
+import { findSource } from "../runtime/cancellation.js";
+import { cannotBeCloned, withoutStack } from "../runtime/errors.js";
+import { type Cargo, copyNatives } from "./natives.js";
+import { classIndexOf, type Field, type Wire } from "./repairs.js";
+
+/** About how many bytes take as long to clone as one property does. */
+const PROPERTY_WEIGHT = 16;
+
+/** Any thread can clone a value of this many objects, however they nest. */
+export const SURELY_SHALLOW = 200;
+
+/** A copy of a value, which nothing else refers to. */
+export interface Packed extends Cargo {
+  value: unknown;
+  /** How many objects there are, which bounds how deep they nest. */
+  objects: number;
+}
+
+type Holder = Record<string | number, unknown>;
+
+/** Whether `value` is its own clone. */
+export function isScalar(value: unknown): boolean {
+  const type = typeof value;
+  return type === "object" ? value === null : type !== "function" && type !== "symbol";
+}
+
+function weightOf(scalar: unknown): number {
+  return PROPERTY_WEIGHT + (typeof scalar === "string" ? scalar.length : 0);
+}
+
+/** Whether `value` is a context or a signal. It runs no getter of an object that is neither. */
+export function isCtx(value: object): boolean {
+  const likely = "addEventListener" in value || ("err" in value && "signal" in value);
+  return likely && findSource(value) !== undefined;
+}
+
+function refuseReference(value: object): void {
+  const mark = Object.getOwnPropertyDescriptor(value, "cannotBeCloned")?.value;
+  const isContext = isCtx(value) || value instanceof AbortController;
+  if (!isContext && typeof mark !== "function") return;
+  if (!isContext && mark !== cannotBeCloned) throw twoCopies("it");
+  const kind = isContext ? "a Context or an AbortSignal" : "a channel or an AtomicInt";
+  throw new TypeError(`it holds ${kind}, which crosses only as a top-level argument of a call`);
+}
+
+/** Whether only the engine can tell what `value` holds. */
+function isNative(value: object): boolean {
+  if (ArrayBuffer.isView(value) || types.isDate(value) || types.isRegExp(value)) return true;
+  if (types.isAnyArrayBuffer(value) || types.isBoxedPrimitive(value)) return true;
+  return types.isPromise(value) || Object.keys(value).length === 0;
+}
+
+/** One pass over a value or an error's field, without recursion. It fills in `packed`. */
+class Walk {
+  /** The originals that it has met. */
+  readonly met: unknown[] = [];
+  /** Copies whose properties are still the originals'. */
+  private readonly holders: object[] = [];
+  private readonly natives: object[] = [];
+  private readonly nativePlaces: [holder: Holder, key: string | number][] = [];
+  /** Fill in each `Map` and `Set`, once what they hold has been copied. */
+  private readonly fillers: (() => void)[] = [];
+
+  constructor(
+    private readonly packed: Packed,
+    private readonly copies: Map<unknown, unknown>,
+    /** The errors that were met, whose fields are left for later. */
+    private readonly errors: Map<Error, Error>,
+  ) {}
+
+  /** @param root A copy already, but a shallow one. */
+  run(root: object, move: boolean): void {
+    const { holders, natives } = this;
+    for (let next: object | undefined = root; next !== undefined; next = holders.pop()) {
+      const holder = next as Holder;
+      if (!Array.isArray(next) || sparse.has(next)) for (const key in next) this.visit(holder, key);
+      else for (let index = 0; index < next.length; index++) this.visit(holder, index);
+    }
+    if (natives.length > 0) {
+      const made = copyNatives(natives, this.packed, move);
+      this.nativePlaces.forEach(([holder, key], index) => {
+        holder[key] = made.get(natives[index] as object);
+      });
+    }
+    for (const fill of this.fillers) fill();
+  }
+
+  private visit(holder: Holder, key: string | number): void {
+    const value = holder[key];
+    this.packed.weight += weightOf(value);
+    if (isScalar(value)) return;
+    // Cloning refuses a function or a symbol, in the engine's own words.
+    if (typeof value !== "object") structuredClone(value);
+    let copy = this.copies.get(value);
+    if (copy === undefined) {
+      copy = this.shallowCopy(value as object);
+      this.packed.objects++;
+      if (copy === undefined) {
+        this.natives.push(value as object);
+        this.nativePlaces.push([holder, key]);
+        return;
+      }
+      this.copies.set(value, copy);
+      this.met.push(value);
+    }
+    holder[key] = copy;
+  }
+
+  /** `undefined` for a native. */
+  private shallowCopy(value: object): object | undefined {
+    if (Object.getPrototypeOf(value) === Object.prototype) return this.hold({ ...value });
+    if (Array.isArray(value)) return this.hold(copyArray(value));
+    if (types.isMap(value)) {
+      const map = new Map<unknown, unknown>();
+      const keys = this.hold([...Map.prototype.keys.call(value)]);
+      const values = this.hold([...Map.prototype.values.call(value)]);
+      this.fillers.push(() => {
+        for (const [index, key] of keys.entries()) map.set(key, values[index]);
+      });
+      return map;
+    }
+    if (types.isSet(value)) {
+      const set = new Set<unknown>();
+      const members = this.hold([...Set.prototype.values.call(value)]);
+      this.fillers.push(() => {
+        for (const member of members) set.add(member);
+      });
+      return set;
+    }
+    if (value instanceof Error || types.isNativeError(value)) {
+      if (!this.errors.has(value))
+        this.errors.set(
+          value,
+          withoutStack(() => new Error()),
+        );
+      return this.errors.get(value);
+    }
+    refuseReference(value);
+    return isNative(value) ? undefined : this.hold({ ...value });
+  }
+
+  private hold<T extends object>(copy: T): T {
+    this.holders.push(copy);
+    return copy;
+  }
+}
+
+/** Copies of arrays that have holes or named properties. */
+const sparse = /* @__PURE__ */ new WeakSet<object>();
+
+/** `Object.keys` would make a string for each index. */
+function copyArray(array: unknown[]): unknown[] {
+  const values = Object.values(array);
+  let dense = values.length === array.length;
+  for (let index = 0; dense && index < values.length; index++) dense = index in array;
+  if (dense) return values;
+  const copy = new Array<unknown>(array.length);
+  sparse.add(copy);
+  for (const [index, key] of Object.keys(array).entries()) Reflect.set(copy, key, values[index]);
+  return copy;
+}
+
+function keysOf(error: Error): Set<string> {
+  // A DOMException inherits its `code`.
+  const inherited = ["name", "message", "stack", "code"].filter((key) => key in error);
+  return new Set([...inherited, ...Object.getOwnPropertyNames(error)]);
+}
+
+/** Copies whatever `root` holds, in place. */
+function deepen(root: object, packed: Packed, move: boolean): void {
+  const copies = new Map<unknown, unknown>([[packed.value, root]]);
+  const errors = new Map<Error, Error>();
+  new Walk(packed, copies, errors).run(root, move);
+
+  const packField = (error: Error, key: string): unknown => {
+    const walk = new Walk(packed, copies, errors);
+    let value: unknown;
+    try {
+      value = Reflect.get(error, key);
+      const box = [value];
+      walk.run(box, false);
+      if (walk.met.length > SURELY_SHALLOW) structuredClone(box);
+      return box[0];
+    } catch {
+      for (const original of walk.met) copies.delete(original);
+      return `[${describe(value)}]`;
+    }
+  };
+  for (const [error, standIn] of errors) {
+    const visible = new Set(Object.keys(error));
+    const fields = Array.from(keysOf(error), (key): Field => {
+      return [key, packField(error, key), visible.has(key)];
+    });
+    packed.repairs ??= [];
+    packed.repairs.push([standIn, classIndexOf(error), fields]);
+  }
+}
+
+/**
+ * Copies `value` for another thread, or throws whatever stands in the way, having detached nothing.
+ * An error's field that cannot be copied is replaced by its description.
+ *
+ * @param move Whether buffers that were marked with `transfer` are moved.
+ */
+export function pack(value: unknown, move = false): Packed {
+  const packed: Packed = {
+    value,
+    repairs: undefined,
+    moved: undefined,
+    copied: undefined,
+    objects: 0,
+    weight: weightOf(value),
+  };
+  if (isScalar(value)) return packed;
+  if (typeof value !== "object" || Object.getPrototypeOf(value) !== Object.prototype) {
+    const box = [value];
+    packed.value = undefined;
+    deepen(box, packed, move);
+    packed.value = box[0];
+    return packed;
+  }
+  // Most values are rows of scalars, which need no record of what has been met.
+  const row: Holder = { ...value };
+  packed.objects = 1;
+  for (const key in row) {
+    packed.weight += weightOf(row[key]);
+    if (isScalar(row[key])) continue;
+    deepen(row, packed, move);
+    break;
+  }
+  packed.value = row;
+  return packed;
+}
+
+/** Like {@link pack}, but if `thrown` cannot cross, the error that says so goes instead. */
+export function packThrown(thrown: unknown): Packed {
+  try {
+    const packed = pack(thrown);
+    if (packed.objects > SURELY_SHALLOW) structuredClone(packed.value);
+    return packed;
+  } catch (cause) {
+    return pack(cannotCross(`the value thrown (${describe(thrown)})`, cause));
+  }
+}
+
+export function wireOf({ value, repairs }: Packed): Wire {
+  return [value, repairs];
+}
+
+/** What to move with a message that is posted only once. */
+export function transfersOf({ moved, copied }: Packed): ArrayBuffer[] | undefined {
+  return copied === undefined ? moved : [...copied, ...(moved ?? [])];
+}
+
+/** The error for `what`, which could not be cloned because of `cause`. */
+export function cannotCross(what: string, cause: unknown): TypeError {
+  const why = (cause as Partial<Error> | null | undefined)?.message ?? describe(cause);
+  return new TypeError(`${what} cannot cross threads: ${why}`, { cause });
+}

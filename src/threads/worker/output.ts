@@ -1,0 +1,28 @@
+/** A worker's output goes through home, and what is still buffered at an exit would be lost. */
+import { PRINTING } from "../protocol.js";
+import type { Link } from "./link.js";
+
+export function afterOutput(callback: () => void): void {
+  process.stdout.write("", () => process.stderr.write("", callback));
+}
+
+export class Output {
+  private readonly streams = [process.stdout, process.stderr] as const;
+  private announced = false;
+
+  constructor(private readonly link: Link) {}
+
+  /** Asks home to stay until what has been printed is out. False if there is nothing. */
+  announce(): boolean {
+    const [stdout, stderr] = this.streams;
+    if (this.announced || stdout.writableLength + stderr.writableLength === 0)
+      return this.announced;
+    this.announced = true;
+    this.link.post([PRINTING, true]);
+    afterOutput(() => {
+      this.announced = false;
+      if (!this.announce()) this.link.post([PRINTING, false]);
+    });
+    return true;
+  }
+}
