@@ -6,8 +6,16 @@
  */
 
 export { type BatchOptions, batches } from "./chan/batches.js";
-export { Chan, type FromOptions } from "./chan/chan.js";
+export {
+  Broadcast,
+  type BroadcastOptions,
+  LaggedError,
+  type SubscribeOptions,
+  type Subscription,
+} from "./chan/broadcast.js";
+export { Chan, type ChanOptions, type FromOptions } from "./chan/chan.js";
 export { merge } from "./chan/merge.js";
+export type { Overflow } from "./chan/overflow.js";
 export type { Source } from "./chan/pull.js";
 export { select } from "./chan/select.js";
 export type {
@@ -42,6 +50,7 @@ export { type Stats, stats } from "./runtime/stats.js";
 export { gosched } from "./runtime/wait.js";
 export { Cond } from "./sync/cond.js";
 export type { Guard } from "./sync/guard.js";
+export { KeyedMutex } from "./sync/keyed-mutex.js";
 export { Mutex } from "./sync/mutex.js";
 export { Once, onceValue } from "./sync/once.js";
 export { Pool, type PoolOptions } from "./sync/pool.js";
@@ -60,9 +69,10 @@ export {
   type RunOptions,
 } from "./tasks/go-pool.js";
 export { type LimitFunction, type LimitOptions, limit } from "./tasks/limit.js";
+export type { Limiter } from "./tasks/limiter.js";
 export { RateLimiter } from "./tasks/rate-limiter.js";
 export { type RetryOptions, retry } from "./tasks/retry.js";
-export { SingleFlight } from "./tasks/single-flight.js";
+export { SingleFlight, type SingleFlightOptions } from "./tasks/single-flight.js";
 export { sleep } from "./time/sleep.js";
 export { Ticker } from "./time/ticker.js";
 export { after, Timer } from "./time/timer.js";

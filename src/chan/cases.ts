@@ -18,8 +18,8 @@ export class Offer<T> implements SendCase, Case {
   ) {}
 
   ready(): boolean {
-    const { closed, receivers, buffer, capacity } = this.channel;
-    return closed || receivers.head !== undefined || buffer.length < capacity;
+    const { closed, receivers, buffer, capacity, overflow } = this.channel;
+    return closed || receivers.head !== undefined || buffer.length < capacity || !!overflow;
   }
 
   run(key: unknown): unknown {
@@ -61,12 +61,16 @@ export function prepareCase(given: unknown, key: unknown): Case | undefined | ty
   const channel = (given as { [state]?: Channel<unknown> })[state];
   if (channel === undefined) return prepareOtherCase(given, key);
   channel.feed?.refresh();
+  channel.sharing?.before("receive");
   return channel === NIL ? undefined : channel;
 }
 
 function prepareOtherCase(given: unknown, key: unknown): Case | undefined | typeof REMOTE {
   if (isRemote(given)) return REMOTE;
-  if (given instanceof Offer) return given.channel === NIL ? undefined : given;
+  if (given instanceof Offer) {
+    given.channel.sharing?.before("send");
+    return given.channel === NIL ? undefined : given;
+  }
   const source = findSource(given);
   if (source === undefined) throw badCase(given, `case ${describe(key)}`);
   source.poll();

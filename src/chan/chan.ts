@@ -3,11 +3,18 @@ import { type Ctx, sourceOf } from "../runtime/cancellation.js";
 import { Offer } from "./cases.js";
 import { Channel, checkValue, NIL } from "./channel.js";
 import { fromPromise } from "./from-promise.js";
+import { DROPPING, type Overflow, policyNamed } from "./overflow.js";
 import { Puller, type Source } from "./pull.js";
 import { pump } from "./pump.js";
 import { Receiver, state } from "./receiver.js";
 import { send, sendAll } from "./send.js";
 import type { RecvChan, SendCase, SendChan } from "./types.js";
+
+/** Options for a {@link Chan}. */
+export interface ChanOptions {
+  /** Makes every send succeed at once, by dropping a value when the buffer is full. */
+  overflow?: Overflow | undefined;
+}
 
 /** Options for {@link Chan.from}. */
 export interface FromOptions {
@@ -28,10 +35,16 @@ let nil: Chan<unknown> | undefined;
 export class Chan<T> extends Receiver<T> implements SendChan<T> {
   declare readonly accepts?: (value: T) => void;
 
-  /** @param capacity 0 makes each send wait for a receiver; `Infinity` makes none wait. */
-  constructor(capacity = 0) {
-    checkLimit("capacity", capacity, 0);
-    super(new Channel(capacity));
+  /**
+   * @param capacity 0 makes each send wait for a receiver; `Infinity` makes none wait. With
+   * `overflow` it must be at least 1.
+   */
+  constructor(capacity = 0, options?: ChanOptions) {
+    if (options !== undefined) checkOptions(options, ["overflow"]);
+    const name = options?.overflow;
+    const overflow = name === undefined ? undefined : policyNamed(name, DROPPING);
+    checkLimit("capacity", capacity, overflow ? 1 : 0);
+    super(new Channel(capacity, undefined, overflow));
   }
 
   /** The nil channel: never ready in a `select` or a `try…` call, and a panic anywhere else. */

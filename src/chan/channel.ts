@@ -1,7 +1,8 @@
 /**
  * A channel's state and its synchronous steps. Invariants:
  *
- * - Receivers wait only while the buffer is empty, and senders only while it is full.
+ * - Receivers wait only while the buffer is empty, and senders only while it is full and
+ *   has no overflow policy.
  * - Both wait at once only for one `select` that offers both.
  * - The waker finishes the sleeper's operation, so nothing retries.
  */
@@ -20,6 +21,14 @@ export interface Feed extends QueueObserver {
   /** Brings the channel up to date before a receive looks at it. */
   refresh(): void;
 }
+
+/** Lets worker threads use the buffer without asking. It is told before each step taken here. */
+export interface Sharing {
+  before(step: "send" | "receive" | "look"): void;
+}
+
+/** Deals with a value for which the buffer has no room, so that its sender need not wait. */
+export type OverflowPolicy = <T>(channel: Channel<T>, value: T) => void;
 
 /** Never written to: unbuffered channels share it. */
 const NO_BUFFER = /* @__PURE__ */ new RingBuffer<never>();
@@ -56,10 +65,14 @@ export class Channel<T> implements Case {
   closed = false;
   /** What receivers fail with once a closed channel is drained. */
   error: unknown = undefined;
+  /** How many values `overflow` has dropped. */
+  dropped = 0;
+  sharing: Sharing | undefined = undefined;
 
   constructor(
     readonly capacity: number,
     readonly feed?: Feed,
+    readonly overflow?: OverflowPolicy,
   ) {
     this.buffer = capacity === 0 ? NO_BUFFER : new RingBuffer();
     this.receivers = new WaitQueue(feed);
@@ -67,11 +80,13 @@ export class Channel<T> implements Case {
 
   /** Sends `value` unless that would block. */
   offer(value: T): boolean {
+    this.sharing?.before("send");
     if (this.closed) throw new Panic("send on closed channel");
     const receiver = this.receivers.head;
     if (receiver !== undefined) wake(receiver, value);
     else if (this.buffer.length < this.capacity) this.buffer.push(value);
-    else return false;
+    else if (this.overflow === undefined) return false;
+    else this.overflow(this, value);
     return true;
   }
 
@@ -82,6 +97,7 @@ export class Channel<T> implements Case {
 
   /** Receives unless that would block. Throws the error that the channel was closed with. */
   take(): T | typeof BLOCKED | typeof CLOSED {
+    this.sharing?.before("receive");
     const { buffer } = this;
     const sender = this.senders.head;
     if (sender !== undefined) {
@@ -113,6 +129,7 @@ export class Channel<T> implements Case {
 
   /** Empties the buffer, and changes the error that a closed channel gives. */
   discard(error: unknown): void {
+    this.sharing?.before("receive");
     while (this.buffer.length > 0) this.buffer.shift();
     this.error = error;
   }
@@ -138,6 +155,7 @@ export class Channel<T> implements Case {
   }
 
   close(error?: unknown): void {
+    this.sharing?.before("send");
     if (this === NIL) throw new Panic("close of nil channel");
     if (this.closed) throw new Panic("close of closed channel");
     this.closed = true;

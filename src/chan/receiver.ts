@@ -26,6 +26,7 @@ export class Receiver<T> implements RecvChan<T> {
 
   get len(): number {
     const channel = this[state];
+    channel.sharing?.before("look");
     channel.feed?.refresh();
     // As in Go, a timer's channel shows as unbuffered: a stopped timer takes its value back.
     return channel.feed && channel.capacity === 0 ? 0 : channel.buffer.length;
@@ -33,6 +34,12 @@ export class Receiver<T> implements RecvChan<T> {
 
   get cap(): number {
     return this[state].capacity;
+  }
+
+  /** How many values its `overflow` policy has dropped. */
+  get dropped(): number {
+    this[state].sharing?.before("look");
+    return this[state].dropped;
   }
 
   recv(ctx?: Ctx): Promise<T | undefined> {

@@ -1,15 +1,7 @@
 import { checkFunction } from "../runtime/arguments.js";
 import { type Ctx, liveSource } from "../runtime/cancellation.js";
 import { proceedWith, refuse } from "../runtime/wait.js";
-import { Mutex } from "./mutex.js";
-
-/** Exists only while calls are busy with its key. */
-interface KeyLock {
-  readonly mutex: Mutex;
-  users: number;
-  /** A plain write came while the holder's function ran. */
-  overwritten: boolean;
-}
+import { KeyedMutex } from "./keyed-mutex.js";
 
 /**
  * A `Map`, whose own methods are atomic already, with two more that stay atomic for each key across
@@ -17,7 +9,9 @@ interface KeyLock {
  * so is never undone by it.
  */
 export class SyncMap<K, V> extends Map<K, V> {
-  readonly #locks = new Map<K, KeyLock>();
+  readonly #locks = new KeyedMutex<K>();
+  /** Keys whose function is running, and has not been overtaken by a plain write. */
+  readonly #untouched = new Set<K>();
 
   /** @param entries The first keys and values. */
   constructor(entries?: Iterable<readonly [K, V]> | null) {
@@ -56,42 +50,33 @@ export class SyncMap<K, V> extends Map<K, V> {
 
   /** As in `Map`. */
   override set(key: K, value: V): this {
-    this.#noteWrite(key);
+    this.#untouched.delete(key);
     return super.set(key, value);
   }
 
   /** As in `Map`. */
   override delete(key: K): boolean {
-    this.#noteWrite(key);
+    this.#untouched.delete(key);
     return super.delete(key);
   }
 
   /** As in `Map`. */
   override clear(): void {
-    for (const lock of this.#locks.values()) lock.overwritten = true;
+    this.#untouched.clear();
     super.clear();
   }
 
-  #noteWrite(key: K): void {
-    const lock = this.#locks.get(key);
-    if (lock !== undefined) lock.overwritten = true;
-  }
-
-  async #storeInTurn(key: K, compute: () => V | PromiseLike<V>, ctx: Ctx | undefined): Promise<V> {
-    const lock = this.#locks.get(key) ?? { mutex: new Mutex(), users: 0, overwritten: false };
-    if (lock.users++ === 0) this.#locks.set(key, lock);
-    try {
-      await lock.mutex.lock(ctx);
+  #storeInTurn(key: K, compute: () => V | PromiseLike<V>, ctx: Ctx | undefined): Promise<V> {
+    const store = async (): Promise<V> => {
+      this.#untouched.add(key);
       try {
-        lock.overwritten = false;
         const value = await compute();
-        if (!lock.overwritten) super.set(key, value);
+        if (this.#untouched.has(key)) super.set(key, value);
         return value;
       } finally {
-        lock.mutex.unlock();
+        this.#untouched.delete(key);
       }
-    } finally {
-      if (--lock.users === 0) this.#locks.delete(key);
-    }
+    };
+    return this.#locks.withLock(key, store, ctx);
   }
 }

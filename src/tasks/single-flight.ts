@@ -1,8 +1,9 @@
 import { asContext } from "../context/as-context.js";
 import type { Context } from "../context/context.js";
-import { withCancel, withoutCancel } from "../context/derive.js";
-import { checkFunction } from "../runtime/arguments.js";
-import { type Ctx, liveSource } from "../runtime/cancellation.js";
+import { withCancel, withoutCancel, withTimeout } from "../context/derive.js";
+import { checkFunction, checkOptions, checkPositive } from "../runtime/arguments.js";
+import { type Ctx, liveSource, sourceOf, watch } from "../runtime/cancellation.js";
+import { DeadlineExceededError } from "../runtime/errors.js";
 import { asSharedFailure } from "../runtime/failures.js";
 import { NO_ARGUMENTS, type Supervisor, Task } from "../runtime/task.js";
 import { failAll, refuse, Wait, wakeAll } from "../runtime/wait.js";
@@ -10,10 +11,26 @@ import { WaitQueue, waitKind } from "../runtime/wait-queue.js";
 
 const WAITING = waitKind("SingleFlight.do");
 
+/** Options for a {@link SingleFlight}. */
+export interface SingleFlightOptions {
+  /**
+   * Milliseconds after which a flight's callers reject with a `DeadlineExceededError` and its key is
+   * forgotten, even if `fn` goes on. The `ctx` of `fn` then has that deadline, and ends when `fn` does.
+   */
+  timeout?: number | undefined;
+}
+
 /** Lets concurrent callers with the same key share one call. Keys compare as in a `Map`. */
 export class SingleFlight<K = unknown, V = unknown> {
   /** The callers of each flight that still has any. */
   readonly #flights = new Map<K, WaitQueue>();
+  readonly #timeout: number | undefined;
+
+  constructor(options: SingleFlightOptions = {}) {
+    checkOptions(options, ["timeout"]);
+    if (options.timeout !== undefined) checkPositive("timeout", options.timeout);
+    this.#timeout = options.timeout;
+  }
 
   /**
    * Gives the result or error of the call in flight for `key`, first starting `fn` as a goroutine
@@ -34,8 +51,15 @@ export class SingleFlight<K = unknown, V = unknown> {
     }
   }
 
+  /** Makes the next call for `key` start a flight of its own. Those who wait keep the one they have. */
+  forget(key: K): void {
+    this.#flights.delete(key);
+  }
+
   #takeOff(key: K, fn: (ctx: Context) => unknown, first: Context): WaitQueue {
-    const [ctx, cancel] = withCancel(withoutCancel(first));
+    const timeout = this.#timeout;
+    const parent = withoutCancel(first);
+    const [ctx, cancel] = timeout === undefined ? withCancel(parent) : withTimeout(parent, timeout);
     const forget = (): void => {
       if (this.#flights.get(key) === callers) this.#flights.delete(key);
     };
@@ -52,8 +76,17 @@ export class SingleFlight<K = unknown, V = unknown> {
         forget();
         if (failed) failAll(callers, asSharedFailure(outcome, began));
         else wakeAll(callers, outcome);
+        if (timeout !== undefined) cancel();
       },
     };
+    if (timeout !== undefined) {
+      watch(sourceOf(ctx), () => {
+        if (callers.head === undefined) return;
+        forget();
+        // Not the context's own error, which would be quiet for a caller that came later.
+        failAll(callers, new DeadlineExceededError(`flight timed out after ${timeout} ms`));
+      });
+    }
     const fly = (): unknown => (callers.head ? fn(ctx) : undefined);
     new Task(fly, NO_ARGUMENTS, supervisor, fn.name).start();
     this.#flights.set(key, callers);

@@ -1,9 +1,10 @@
 import { background, ContextKey, SingleFlight, withCancel, withTimeout, withValue } from "gopark";
 import { expect, test, vi } from "vitest";
 import { bytesKeptPerRound } from "../support/memory.js";
-import { expectNoLeaks, gate, range } from "../support/services.js";
-import { settle } from "../support/settle.js";
+import { expectNoLeaks, gate, pass, range, useVirtualTime } from "../support/services.js";
+import { settle, track } from "../support/settle.js";
 
+useVirtualTime();
 expectNoLeaks();
 
 test("callers of one key share one call, and nothing is cached", async () => {
@@ -73,4 +74,31 @@ test("100,000 keys leave nothing behind", async () => {
   const flights = new SingleFlight();
   const [ctx] = withCancel(background());
   expect(await bytesKeptPerRound(100_000, () => flights.do({}, () => {}, ctx))).toBeLessThan(16);
+});
+
+test("after forget, callers share a new call, and the old one keeps its own", async () => {
+  const flights = new SingleFlight();
+  const [stale, fresh] = [gate(), gate()];
+  const before = flights.do("key", () => stale);
+  flights.forget("key");
+  const after = flights.do("key", () => fresh);
+  stale.open("stale");
+  expect(await before).toBe("stale");
+  const joiner = flights.do("key", () => "a third call");
+  fresh.open("fresh");
+  expect(await Promise.all([after, joiner])).toEqual(["fresh", "fresh"]);
+});
+
+test("at the timeout all callers reject and the key is forgotten, though the call goes on", async () => {
+  const flights = new SingleFlight({ timeout: 100 });
+  const hung = gate();
+  const load = vi.fn(() => hung);
+  const first = track(flights.do("key", load));
+  await pass(60);
+  const second = track(flights.do("key", load));
+  await pass(40);
+  const errors = [first.value, second.value, load.mock.calls[0][0].err()];
+  expect(errors.map(({ name }) => name)).toEqual(Array(3).fill("TimeoutError"));
+  expect(await flights.do("key", () => "fresh")).toBe("fresh");
+  hung.open();
 });

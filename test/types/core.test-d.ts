@@ -1,11 +1,17 @@
 import {
+  Broadcast,
   background,
   Chan,
   type Context,
   ContextKey,
   GoPool,
+  type Guard,
   go,
+  KeyedMutex,
+  RateLimiter,
   type RecvChan,
+  retry,
+  Semaphore,
   type SendChan,
   select,
   withValue,
@@ -120,4 +126,33 @@ test("go and the pool pass arguments and results through", () => {
   // @ts-expect-error the wrong argument
   go((n: number) => n, "1");
   expectTypeOf(new GoPool(1).map([1], async (n) => n > 0)).toExtend<AsyncIterable<boolean>>();
+});
+
+test("a subscription is a disposable channel that only receives", async () => {
+  using news = new Broadcast<string>().subscribe({ overflow: "dropOldest", ctx });
+  expectTypeOf(news.dropped).toEqualTypeOf<number>();
+  expectTypeOf(news).not.toHaveProperty("send");
+  const r = await select({ news });
+  if (r.ok) expectTypeOf(r.value).toEqualTypeOf<string>();
+  expectTypeOf(new Chan(1, { overflow: "dropNewest" }).dropped).toEqualTypeOf<number>();
+  // @ts-expect-error only a subscription can be closed for being slow
+  new Chan(1, { overflow: "close" });
+  // @ts-expect-error the wrong type of value
+  new Broadcast<string>().publish(1);
+});
+
+test("locks and limiters take a ctx with or without a count", () => {
+  const locks = new KeyedMutex<string>();
+  expectTypeOf(locks.lock("a", ctx)).toEqualTypeOf<Promise<Guard>>();
+  expectTypeOf(locks.withLock("a", async () => 1)).toEqualTypeOf<Promise<number>>();
+  // @ts-expect-error the wrong type of key
+  locks.tryLock(1);
+  expectTypeOf(new Semaphore(1).acquire(ctx)).toEqualTypeOf<Promise<Guard>>();
+  expectTypeOf(new RateLimiter(1).take(ctx.signal)).toEqualTypeOf<Promise<void>>();
+  expectTypeOf(RateLimiter.perWindow(2, 1).take(2, ctx)).toEqualTypeOf<Promise<void>>();
+  expectTypeOf(RateLimiter.perWindow(2, 1)).not.toHaveProperty("setRate");
+  // @ts-expect-error the count comes first
+  new RateLimiter(1).take(ctx, 1);
+  // @ts-expect-error delay must give a pause
+  retry(() => {}, { delay: () => {} });
 });
