@@ -1,11 +1,21 @@
 /**
  * Drives the example gateway on loopback, and fails if a request goes unaccounted for, the heap
- * grows, or a goroutine or a blocked call is left.
+ * grows, the monitor reports a leak, or a goroutine or a blocked call is left.
  *
  * Usage: node --expose-gc --import tsx bench/soak.ts [seconds]
  */
 import assert from "node:assert/strict";
-import { type Context, ErrGroup, select, sleep, stats, withCancel, withTimeout } from "gopark";
+import {
+  type Context,
+  ErrGroup,
+  GoPool,
+  select,
+  sleep,
+  stats,
+  withCancel,
+  withTimeout,
+} from "gopark";
+import { type Leak, monitor } from "gopark/debug";
 import { main } from "gopark/node";
 import { startBackend } from "../examples/gateway/backend.js";
 import { createGateway } from "../examples/gateway/gateway.js";
@@ -108,12 +118,14 @@ function growthOf(samples: readonly number[]): number {
 }
 
 const heap: number[] = [];
+const leaks: Leak[] = [];
+monitor({ onLeak: (leak) => leaks.push(leak) });
 
 await main(async (ctx, graceCtx) => {
   await using first = await startBackend({ sluggish: true });
   await using second = await startBackend();
   const replicas = [first.url, second.url];
-  const app = createGateway(graceCtx, { replicas, maxInFlight: 10, maxWaiting: 4 });
+  const app = createGateway(graceCtx, { replicas, pool: new GoPool(10, { maxWaiting: 4 }) });
   const entryOf = (id: unknown) => ledger.get(String(id)) ?? assert.fail(`unknown request ${id}`);
   app.addHook("preHandler", async ({ headers }) => {
     // The delays spread the disconnects over every stage of a request.
@@ -142,7 +154,10 @@ const { goroutines, parked } = stats();
 const outcomes = Object.entries(tally).map(([outcome, count]) => `${count} × ${outcome}`);
 console.log(`${sent} requests: ${outcomes.join(", ")}`);
 console.log(`heap growth after GC: ${Math.round(growth / 1024)} KB over ${heap.length} rounds`);
-console.log(`left: ${ledger.size} requests, ${goroutines} goroutines, ${parked} blocked calls`);
+console.log(
+  `left: ${ledger.size} requests, ${goroutines} goroutines, ${parked} blocked calls, ${leaks.length} leaks`,
+);
 assert.deepEqual(Object.keys(tally), ["200", "502", "503", "504", "hung up"]);
 assert.deepEqual([ledger.size, goroutines, parked], [0, 0, 0]);
+assert.deepEqual(leaks, []);
 assert(growth < HEAP_NOISE, "the heap is growing");

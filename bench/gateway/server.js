@@ -1,8 +1,10 @@
 /**
  * A gateway that fans each request out to three backends, at most 32 calls at a time, while a
  * pipeline of four CPU-heavy workers stays busy. Built on gopark, or on p-limit and async-channel.
+ *
+ * Usage: server.js <stack> [idle], where `idle` leaves the pipeline without jobs.
  */
-import { setTimeout as delay } from "node:timers/promises";
+import { setTimeout as delay, setImmediate as turn } from "node:timers/promises";
 import Fastify from "fastify";
 import { burn, range } from "../shapes.js";
 
@@ -10,6 +12,12 @@ import { burn, range } from "../shapes.js";
 const LOT = 400;
 const REST_MS = 20;
 const backend = (id) => delay(1, id);
+
+async function onPeers(work) {
+  const jobs = new (await import("async-channel")).Channel(16);
+  jobs.forEach(work, 4);
+  return { limited: (await import("p-limit")).default(32), submit: (job) => jobs.push(job) };
+}
 
 const stacks = {
   async gopark() {
@@ -22,11 +30,17 @@ const stacks = {
     }
     return { limited: (task) => pool.run(task), submit: (job) => jobs.send(job) };
   },
-  async peers() {
-    const jobs = new (await import("async-channel")).Channel(16);
-    jobs.forEach(burn, 4);
-    return { limited: (await import("p-limit")).default(32), submit: (job) => jobs.push(job) };
+  async monitored() {
+    (await import("gopark/debug")).monitor();
+    return stacks.gopark();
   },
+  peers: () => onPeers(burn),
+  /** As a careful author would write it: the event loop gets a turn after each job. */
+  yielding: () =>
+    onPeers(async (ms) => {
+      burn(ms);
+      await turn();
+    }),
 };
 
 const { limited, submit } = await stacks[process.argv[2]]();
@@ -34,7 +48,7 @@ const app = Fastify();
 app.get("/", () => Promise.all(range(3).map((id) => limited(() => backend(id)))));
 process.on("disconnect", () => process.exit());
 process.send(await app.listen({ host: "127.0.0.1", port: 0 }));
-for (;;) {
+while (process.argv[3] !== "idle") {
   for (const _ of range(LOT)) await submit(1);
   await delay(REST_MS);
 }

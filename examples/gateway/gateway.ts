@@ -4,7 +4,7 @@ import {
   type Context,
   DeadlineExceededError,
   ErrGroup,
-  GoPool,
+  type GoPool,
   PoolFullError,
   WaitGroup,
   withTimeout,
@@ -15,8 +15,8 @@ import { hedged } from "./hedged.js";
 export interface GatewayOptions {
   /** The URLs of backends that all serve the same data. */
   replicas: readonly string[];
-  maxInFlight: number;
-  maxWaiting: number;
+  /** Caps the requests in flight, and turns away those that it has no room for. */
+  pool: GoPool;
 }
 
 const PARTS = ["price", "stock"];
@@ -61,7 +61,7 @@ function statusFor(error: unknown): number {
 
 /** Its `close()` refuses new requests, and waits for those in flight until `graceCtx` ends. */
 export function createGateway(graceCtx: Context, options: GatewayOptions): FastifyInstance {
-  const pool = new GoPool(options.maxInFlight, { maxWaiting: options.maxWaiting });
+  const { replicas, pool } = options;
   const inFlight = new WaitGroup();
   const app = Fastify({
     // Once the requests are over, a connection that is merely open must not hold up the exit.
@@ -77,10 +77,10 @@ export function createGateway(graceCtx: Context, options: GatewayOptions): Fasti
     async ({ params, query }, reply) => {
       // Ends when the response has been sent, or the client hangs up.
       const request = requestContext(graceCtx, reply.raw);
-      inFlight.go(() => request.done().recv());
+      inFlight.go(async () => await request.done().recv());
       const [ctx] = withTimeout(request, query.timeout);
       try {
-        return await pool.run(() => loadProduct(ctx, params.id, options.replicas), ctx);
+        return await pool.run(() => loadProduct(ctx, params.id, replicas), ctx);
       } catch (error) {
         return reply.code(statusFor(error)).send({ error: (error as Error).message });
       }

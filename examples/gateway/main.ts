@@ -1,6 +1,8 @@
 // A Fastify gateway (gateway.ts), and a client that takes it through each of its defences.
-import { go } from "gopark";
+import { GoPool, go } from "gopark";
+import { debugHandler } from "gopark/debug";
 import { main } from "gopark/node";
+import { serveLocally } from "../loopback.js";
 import { startBackend } from "./backend.js";
 import { createGateway } from "./gateway.js";
 
@@ -8,7 +10,10 @@ await main(async (ctx, graceCtx) => {
   await using first = await startBackend({ sluggish: true });
   await using second = await startBackend();
   const replicas = [first.url, second.url];
-  const app = createGateway(graceCtx, { replicas, maxInFlight: 1, maxWaiting: 0 });
+  const pool = new GoPool(1, { maxWaiting: 0 });
+  const app = createGateway(graceCtx, { replicas, pool });
+  // On a port of its own, which the gateway's clients cannot reach.
+  await using page = await serveLocally(debugHandler({ pools: { products: pool } }));
   const url = await app.listen({ host: "127.0.0.1", port: 0 });
   const closed = go(async () => {
     await ctx.done().recv();
@@ -28,6 +33,8 @@ await main(async (ctx, graceCtx) => {
   const inFlight = go(show, "in flight at SIGTERM", "held");
   await first.holding.recv();
   await show("load shedding", "kettle");
+  const status = await (await fetch(`${page.url}/?format=text`)).text();
+  console.log(`debug page: ${status.split("\n").find((line) => line.startsWith("pool"))}`);
 
   process.kill(process.pid, "SIGTERM");
   await ctx.done().recv();

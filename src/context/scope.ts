@@ -10,6 +10,7 @@ import { nodeEvents, signalSources, watch } from "../runtime/cancellation.js";
 import { Alarm, currentClock } from "../runtime/clock.js";
 import { DeadlineExceededError, withoutStack } from "../runtime/errors.js";
 import { moment, noteOrigin, originOf } from "../runtime/failures.js";
+import { CROWD, lookout } from "../runtime/lookout.js";
 import { type CancelSource, endWaits } from "../runtime/wait.js";
 import { type QueueObserver, WaitQueue } from "../runtime/wait-queue.js";
 import { Ending } from "./ending.js";
@@ -55,8 +56,21 @@ export class Scope implements CancelSource {
 
   /** Whether anything needs to be told when this scope ends. */
   get inDemand(): boolean {
-    const receivers = this.doneChan?.[state].receivers.length ?? 0;
-    return this.waiters.length + receivers + (this.children?.size ?? 0) > 0;
+    return this.awaited || this.childCount > 0;
+  }
+
+  get childCount(): number {
+    return this.children?.size ?? 0;
+  }
+
+  /** Something waits on it, or it will end with a parent that has few children, such as a request. */
+  get attended(): boolean {
+    const parents = [this.parent, this.otherParent];
+    return this.awaited || parents.some((parent) => parent && parent.childCount <= CROWD);
+  }
+
+  private get awaited(): boolean {
+    return this.waiters.length + (this.doneChan?.[state].receivers.length ?? 0) > 0;
   }
 
   /** Ends this scope when `parent` ends, and takes on its deadline. */
@@ -71,6 +85,7 @@ export class Scope implements CancelSource {
     this.refresh ??= parent.refresh;
     parent.children ??= new Set();
     parent.children.add(this);
+    if (parent.children.size > CROWD) lookout?.crowded(parent, this);
     parent.demand?.joined?.();
     if (this.deadline === undefined || timeLeft(parent.deadline) < timeLeft(this.deadline)) {
       this.deadline = parent.deadline;

@@ -1,8 +1,12 @@
 /** The text of a dump, after Go's. */
-import type { GoroutineInfo, HolderInfo, WaitInfo } from "./snapshot.js";
-
-/** Beyond this many entries that stand on the same lines, or holders of one lock, we only count. */
-const MAX_ALIKE = 10;
+import type { Leak } from "./leaks.js";
+import {
+  type Entry,
+  entriesOf,
+  type GoroutineInfo,
+  type HolderInfo,
+  MAX_ALIKE,
+} from "./snapshot.js";
 
 const UNITS = [
   ["h", 3_600_000],
@@ -35,41 +39,61 @@ function holderLines(holder: HolderInfo): string[] {
   return [heading, ...frameLines(holder.stack.slice(0, 1))];
 }
 
-function entry({ state, createdBy, ...goroutine }: GoroutineInfo, wait?: WaitInfo): string {
-  const status = wait ? [wait.on, formatDuration(wait.ms)] : [state];
+function heading({ goroutine, wait, count, leaked }: Entry): string {
+  const state = goroutine?.state ?? "blocked";
+  const age = wait && `${count > 1 ? "oldest " : ""}${formatDuration(wait.ms)}`;
+  const status = wait ? [wait.on, age] : [state];
   if (wait && state === "ended") status.push("left behind when it ended");
   else if (wait && state.startsWith("run")) status.push(`also ${state}`);
   else if (!wait && state === "awaiting") status.push("not in a gopark call");
-  const lines = [`${title(goroutine)} [${status.join(", ")}]:`];
-  if (wait) {
-    const { stack, heldBy } = wait;
-    lines.push(...frameLines(stack), ...heldBy.slice(0, MAX_ALIKE).flatMap(holderLines));
-    if (heldBy.length > MAX_ALIKE) lines.push(`  and ${heldBy.length - MAX_ALIKE} more holders`);
-  }
+  if (leaked > 0) status.push(`${leaked} leaked`);
+  const others = count > 1 ? ` and ${count - 1} more like it` : "";
+  const who = goroutine ? title(goroutine) + others : counted(count, "call");
+  return `${who} [${status.join(", ")}]:`;
+}
+
+function counted(count: number, noun: string): string {
+  return `${count} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+function awaiterLines(stack: readonly string[]): string[] {
+  return stack.length > 0
+    ? frameLines(stack)
+    : ["    (no stack: nothing awaits it, or several things do)"];
+}
+
+/** The lines below an entry's heading. */
+function detailLines({ goroutine, wait }: Entry): string[] {
+  const { stack = [], heldBy = [] } = wait ?? {};
+  const lines = goroutine ? frameLines(stack) : awaiterLines(stack);
+  lines.push(...heldBy.slice(0, MAX_ALIKE).flatMap(holderLines));
+  if (heldBy.length > MAX_ALIKE) lines.push(`  and ${heldBy.length - MAX_ALIKE} more holders`);
+  const createdBy = goroutine?.createdBy;
   if (createdBy) {
     const by = createdBy.id === 0 ? "" : ` by goroutine ${createdBy.id}`;
     lines.push(`  created${by}`, ...frameLines(createdBy.stack.slice(0, 1)));
   }
-  return lines.join("\n");
+  return lines;
+}
+
+export function formatEntries(entries: readonly Entry[]): string {
+  return entries.map((entry) => [heading(entry), ...detailLines(entry)].join("\n")).join("\n\n");
 }
 
 /** One entry for each blocked call, and one for each goroutine that has none. */
 export function formatDump(goroutines: readonly GoroutineInfo[]): string {
-  const entries: string[] = [];
-  const alike = new Map<string, { count: number; lastShown: number }>();
-  for (const goroutine of goroutines) {
-    const { name, state, waits, createdBy } = goroutine;
-    for (const wait of waits.length > 0 ? waits : [undefined]) {
-      const key = [name, state, wait?.stack, createdBy?.stack[0]].join("\n");
-      const seen = alike.get(key) ?? { count: 0, lastShown: 0 };
-      alike.set(key, seen);
-      if (++seen.count <= MAX_ALIKE) seen.lastShown = entries.push(entry(goroutine, wait)) - 1;
-    }
-  }
-  for (const { count, lastShown } of alike.values()) {
-    if (count > MAX_ALIKE) entries[lastShown] += `\n\n... and ${count - MAX_ALIKE} more like it`;
-  }
-  return entries.join("\n\n");
+  return formatEntries(entriesOf(goroutines));
+}
+
+export function formatLeak(leak: Leak): string {
+  const lines =
+    leak.kind === "context"
+      ? [`${leak.count} contexts have not been cancelled, made:`, ...frameLines(leak.stack)]
+      : [
+          `${counted(leak.count, "call")} blocked in ${leak.on} can never be woken:`,
+          ...awaiterLines(leak.stack),
+        ];
+  return lines.join("\n");
 }
 
 /** The message of every `DeadlockError` starts with this. */

@@ -1,11 +1,17 @@
 /**
- * See what goroutines are doing: a dump of where each is blocked, and a trace over time.
+ * See what goroutines are doing: a dump of where each is blocked, reports of leaks, a live page,
+ * metrics, and a trace over time.
  *
  * @module gopark/debug
  */
 import { enableIfEnvironmentAsks } from "./recording.js";
 
 export { dump, goroutines } from "./dump.js";
+export { instrument, type MeterLike } from "./instrument.js";
+export type { ContextLeak, GoroutineLeak, Leak } from "./leaks.js";
+export { type MonitorOptions, monitor } from "./monitor.js";
+export type { Named, NamedChannel, NamedPool } from "./named.js";
+export { type DebugHandler, debugHandler } from "./page/handler.js";
 export { disable, enable } from "./recording.js";
 export type { GoroutineInfo, HolderInfo, WaitInfo } from "./snapshot.js";
 export { type Trace, trace } from "./trace.js";

@@ -1,4 +1,5 @@
 /** Turns the recorder on for as long as anyone needs it. */
+import { noteRecording } from "./monitor.js";
 import { Recorder } from "./recorder.js";
 
 /** Set while recording is on. */
@@ -10,6 +11,7 @@ export function retainRecorder(): [recorder: Recorder, release: () => void] {
   if (recorder === undefined) {
     recorder = new Recorder();
     recorder.attach();
+    noteRecording(true);
   }
   users++;
   return [recorder, release];
@@ -19,13 +21,15 @@ function release(): void {
   if (--users > 0) return;
   recorder?.detach();
   recorder = undefined;
+  noteRecording(false);
 }
 
 let releaseEnabled: (() => void) | undefined;
 
 /**
- * Starts recording, for `goroutines` and `dump`. Only goroutines started and calls blocked from now
- * on are seen. It slows every scheduling point. A second call does nothing.
+ * Starts recording, so that `goroutines` and `dump` also tell who holds each lock and where each
+ * goroutine was started. Only what starts or blocks from now on is seen. Unlike `monitor`, it slows
+ * every scheduling point. A second call does nothing.
  */
 export function enable(): void {
   releaseEnabled ??= retainRecorder()[1];

@@ -32,7 +32,7 @@ export interface WaitInfo {
 
 /** A goroutine at one moment. */
 export interface GoroutineInfo {
-  /** Counts from 1. Calls made outside any goroutine are listed under 0. */
+  /** Counts from 1. Calls that belong to no known goroutine, or have leaked, are listed under 0. */
   id: number;
   /** The name of its function. */
   name: string;
@@ -113,4 +113,40 @@ export function snapshot(recorder: Recorder, group: Group): GoroutineInfo[] {
       createdBy: creator && { id: creator.id, stack: creator.stack.read().frames },
     };
   }).sort((a, b) => a.id - b.id);
+}
+
+/** Beyond this many goroutines that stand on the same lines, or holders of one lock, we only count. */
+export const MAX_ALIKE = 10;
+
+/** One paragraph of a dump: a blocked call, a goroutine that has none, or many that are alike. */
+export interface Entry {
+  /** The oldest of them, if the recorder knows it. */
+  readonly goroutine: GoroutineInfo | undefined;
+  readonly wait: WaitInfo | undefined;
+  readonly count: number;
+  /** How many of them can never be woken. */
+  readonly leaked: number;
+}
+
+/** Largest first. A few that are alike stay apart, since each may wait for a different holder. */
+export function entriesOf(goroutines: readonly GoroutineInfo[]): Entry[] {
+  const alike = new Map<string, Entry[]>();
+  const singles = goroutines.flatMap((goroutine) => {
+    const { name, state, waits, createdBy } = goroutine;
+    return (waits.length > 0 ? waits : [undefined]).map((wait) => {
+      const kind = wait?.on.replace(/\d+$/, "");
+      const key = [name, state, kind, wait?.stack, createdBy?.stack[0]].join("\n");
+      const entry = { goroutine, wait, count: 1, leaked: 0 };
+      const group = alike.get(key) ?? [];
+      alike.set(key, group);
+      group.push(entry);
+      return { entry, group };
+    });
+  });
+  const older = (a: Entry, b: Entry): Entry => ((b.wait?.ms ?? 0) > (a.wait?.ms ?? 0) ? b : a);
+  return [...alike.values()]
+    .filter((group) => group.length > MAX_ALIKE)
+    .map((group) => ({ ...group.reduce(older), count: group.length }))
+    .sort((a, b) => b.count - a.count)
+    .concat(singles.flatMap(({ entry, group }) => (group.length > MAX_ALIKE ? [] : entry)));
 }

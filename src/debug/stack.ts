@@ -1,5 +1,5 @@
 /** Call stacks: cheap to capture, and turned into the user's frames only when they are shown. */
-import { callSitesOf, captureError } from "./realm.js";
+import { type Capture, callSitesOf, captureError } from "./realm.js";
 
 /** Keeps `text` on one line, with nothing in it that a terminal would obey. */
 export function plainText(text: string): string {
@@ -18,8 +18,12 @@ function findOwnFolder(): string | null {
   return ours.exec(file)?.[1] ?? null;
 }
 
-function isUsers(site: NodeJS.CallSite): boolean {
-  const file = site.getFileName() ?? site.getEvalOrigin();
+function fileOf(site: NodeJS.CallSite): string | undefined {
+  return site.getFileName() ?? site.getEvalOrigin();
+}
+
+export function isUsers(site: NodeJS.CallSite): boolean {
+  const file = fileOf(site);
   if (!file || file.startsWith("node:")) return false;
   if (ownFolder === undefined) ownFolder = findOwnFolder();
   return ownFolder === null || !file.startsWith(ownFolder);
@@ -48,6 +52,33 @@ function describeOnce(site: NodeJS.CallSite): string {
   return described.get(key) as string;
 }
 
+/** The user's frames, innermost first, each as `name (file:line:column)`. */
+export function usersFrames(sites: NodeJS.CallSite[]): string[] {
+  return withinGoroutine(sites).filter(isUsers).map(describeOnce);
+}
+
+export function outermostName(sites: NodeJS.CallSite[]): string {
+  const site = withinGoroutine(sites).filter(isUsers).at(-1);
+  return plainText(site?.getFunctionName() ?? "") || "anonymous";
+}
+
+/** Tells the user's stacks apart, at a fraction of the cost of describing them. */
+export class Fingerprints {
+  /** Numbers the user's files from 1. Any other is 0. */
+  private readonly files = new Map<unknown, number>();
+
+  of(sites: NodeJS.CallSite[]): string {
+    let fingerprint = "";
+    for (const site of sites) {
+      const file = fileOf(site);
+      if (!this.files.has(file)) this.files.set(file, isUsers(site) ? this.files.size + 1 : 0);
+      const number = this.files.get(file);
+      if (number !== 0) fingerprint += `${number}:${site.getPosition()} `;
+    }
+    return fingerprint;
+  }
+}
+
 /** For a stack made as a promise was chained: whether that was to wait, and not by `then`. */
 function isAwait(sites: NodeJS.CallSite[]): boolean {
   const builtIns = sites.slice(0, sites.findIndex(isUsers)).filter((site) => !site.getFileName());
@@ -55,20 +86,18 @@ function isAwait(sites: NodeJS.CallSite[]): boolean {
 }
 
 interface Reading {
-  /** The user's frames, innermost first, each as `name (file:line:column)`. */
   readonly frames: string[];
   readonly isAwait: boolean;
 }
 
 /** The call stack at the place where it was made. Until read, it keeps each frame's closure alive. */
 export class Stack {
-  private content: Error | Reading = captureError();
+  private content: Capture | Reading = captureError();
 
   read(): Reading {
     if (!("frames" in this.content)) {
       const sites = callSitesOf(this.content);
-      const frames = withinGoroutine(sites).filter(isUsers).map(describeOnce);
-      this.content = { frames, isAwait: isAwait(sites) };
+      this.content = { frames: usersFrames(sites), isAwait: isAwait(sites) };
     }
     return this.content;
   }

@@ -1,18 +1,21 @@
 import type { Context } from "../context/context.js";
 import { background, withCancel } from "../context/derive.js";
-import { checkDelay, checkFunction, checkOptions } from "../runtime/arguments.js";
+import { monitor } from "../debug/monitor.js";
+import { checkBoolean, checkDelay, checkFunction, checkOptions } from "../runtime/arguments.js";
 import { Alarm, currentClock } from "../runtime/clock.js";
 import { DeadlockError } from "../runtime/errors.js";
 import { go } from "../runtime/go.js";
 import { refuse } from "../runtime/wait.js";
-import { deadlockReport } from "./deadlock-report.js";
 import { onIdleLoop } from "./idle-loop.js";
-import { onStopSignal } from "./signals.js";
+import { deadlockReport, printDump } from "./reports.js";
+import { onFatalSignal, onStopSignal } from "./signals.js";
 
 /** Options for {@link main}. */
 export interface MainOptions {
   /** Milliseconds from the signal to the end of `graceCtx`; 10,000 by default. */
   grace?: number | undefined;
+  /** False leaves `monitor` off, so that dumps have no stacks and leaks go unreported. */
+  monitor?: boolean | undefined;
 }
 
 /**
@@ -23,7 +26,8 @@ export interface MainOptions {
  * `ctx`, `main` rejects with it, so that an interrupted job does not exit with 0.
  *
  * Signals in the second after the first are ignored, since launchers such as npm repeat a Ctrl-C.
- * A later one kills the process, unless the program listens for it itself.
+ * A later one kills the process, unless the program listens for it itself. SIGQUIT prints where
+ * calls are blocked before it kills.
  *
  * If the event loop empties while `fn` is blocked, where Node would exit silently, it rejects with
  * a `DeadlockError` that lists the blocked calls. As in Go, an open server hides a deadlock.
@@ -34,16 +38,21 @@ export function main<R>(
 ): Promise<Awaited<R>> {
   try {
     checkFunction("fn", fn);
-    checkOptions(options, ["grace"]);
-    const { grace = 10_000 } = options;
+    checkOptions(options, ["grace", "monitor"]);
+    const { grace = 10_000, monitor: monitored = true } = options;
     checkDelay("grace", grace);
-    return run(fn, grace);
+    checkBoolean("monitor", monitored);
+    return run(fn, grace, monitored ? monitor() : undefined);
   } catch (error) {
     return refuse(error);
   }
 }
 
-function run<R>(fn: (ctx: Context, graceCtx: Context) => R, grace: number): Promise<Awaited<R>> {
+function run<R>(
+  fn: (ctx: Context, graceCtx: Context) => R,
+  grace: number,
+  monitoring: Disposable | undefined,
+): Promise<Awaited<R>> {
   const [graceCtx, endGrace] = withCancel(background());
   const [ctx, endIntake] = withCancel(graceCtx);
   const graceAlarm = new Alarm(currentClock(), () =>
@@ -53,6 +62,7 @@ function run<R>(fn: (ctx: Context, graceCtx: Context) => R, grace: number): Prom
     graceAlarm.set(grace);
     endIntake(new Error(`received ${signal}`));
   });
+  const stopDumping = onFatalSignal("SIGQUIT", printDump);
   let stopWatching: () => void;
   return new Promise<Awaited<R>>((resolve, reject) => {
     stopWatching = onIdleLoop(() => reject(new DeadlockError(deadlockReport())));
@@ -60,6 +70,8 @@ function run<R>(fn: (ctx: Context, graceCtx: Context) => R, grace: number): Prom
   }).finally(() => {
     stopWatching();
     stopListening();
+    stopDumping();
+    monitoring?.[Symbol.dispose]();
     graceAlarm.clear();
     endGrace();
   });

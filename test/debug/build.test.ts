@@ -36,8 +36,14 @@ goroutine 2 (worker) [Mutex.lock, T]:
 `);
 });
 
-test("without it, the report counts the calls and says how to see more", async () => {
+test("without it, the report has the monitor's stacks", async () => {
   const { stderr } = await runWithDebug(STUCK, "");
+  expect(stderr).toMatch(/1 call \[chan receive, .*\]:\n {4}at async run \(.*:7:\d+\)\n/);
+  expect(stderr).toMatch(/1 call \[Mutex.lock, .*\]:\n {4}at async worker \(.*:6:\d+\)\n/);
+});
+
+test("with the monitor off too, it counts the calls and says how to see more", async () => {
+  const { stderr } = await runWithDebug(STUCK.replace(/\}\);$/, "}, { monitor: false });"), "");
   expect(stderr).toContain("1 blocked in chan receive");
   expect(stderr).toContain("1 blocked in Mutex.lock");
   expect(stderr).toContain("GOPARK_DEBUG=1");
@@ -51,7 +57,7 @@ test("calls that blocked before recording began are still counted", async () => 
     new Chan().send(1);
     enable();
     await main(() => select({}));`);
-  expect(stderr).toMatch(/\[select, .*From before recording began:\n {2}1 blocked in chan send\n/s);
+  expect(stderr).toMatch(/\[select, .*Without stacks:\n {2}1 blocked in chan send\n/s);
 });
 
 test("gopark loads neither entry, whatever the environment says", async () => {

@@ -160,9 +160,9 @@ test("10,000 writers behind 10,000 readers make a short report", async () => {
     for (let i = 0; i < 10_000; i++) go(() => lock.lock());
   });
   expect(report).toContain("but 10000 goroutines have not finished");
-  expect(report.match(/^goroutine /gm)).toHaveLength(10);
+  expect(report.match(/^goroutine /gm)).toHaveLength(1);
   expect(report).toContain("and 9990 more holders");
-  expect(report).toContain("... and 9990 more like it");
+  expect(report).toContain("and 9999 more like it [RWMutex.lock, oldest 0ms]");
 });
 
 test("a function's name cannot forge a line or reach the terminal", async () => {
@@ -178,12 +178,12 @@ test("a function's name cannot forge a line or reach the terminal", async () => 
 
 describe("outside synctest", () => {
   test("recording must be on", () => {
-    expect(goroutines).toThrow(/call enable\(\), or set GOPARK_DEBUG=1/);
+    expect(goroutines).toThrow(/call monitor\(\) or enable\(\)/);
     enable();
     enable();
     expect(dump()).toBe("");
     disable();
-    expect(dump).toThrow(/not being recorded/);
+    expect(goroutines).toThrow(/not being recorded/);
   });
 
   test("a goroutine is listed from its start to its end, with every call that it is blocked in", async () => {

@@ -9,6 +9,7 @@ const outputs = {
     'failing backends: 502 {"error":"every replica failed"}',
     'deadline: 504 {"error":"context deadline exceeded"}',
     'load shedding: 503 {"error":"pool is full"}',
+    /^debug page: pool products: size=1 running=1 waiting=0 started=5 failed=2 shed=1 /,
     /^during shutdown: 503 .*Service Unavailable/,
     'in flight at SIGTERM: 200 {"price":12,"stock":3}',
     "shut down",
@@ -54,6 +55,6 @@ test("a short soak accounts for every request and leaves nothing", () =>
     [
       /^\d+ requests: \d+ × 200, \d+ × 502, \d+ × 503, \d+ × 504, \d+ × hung up$/,
       /^heap growth after GC: /,
-      "left: 0 requests, 0 goroutines, 0 blocked calls",
+      "left: 0 requests, 0 goroutines, 0 blocked calls, 0 leaks",
     ],
   ));

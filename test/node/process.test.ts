@@ -1,6 +1,8 @@
 /** How whole processes end: deadlocks, signals, unhandled rejections and plain exits. */
+import { execFile } from "node:child_process";
 import { once } from "node:events";
 import { createInterface } from "node:readline";
+import { promisify } from "node:util";
 import { describe, expect, test } from "vitest";
 import { runScript, startNode } from "../support/child.js";
 
@@ -24,7 +26,7 @@ describe.concurrent("a deadlock", () => {
   test.each(["await ", ""])("exits non-zero and names the blocked call (%smain)", async (how) => {
     const { stderr, code } = await run(`${how} main(() => new Chan().recv());`);
     expect(stderr).toContain("DeadlockError: all goroutines are asleep - deadlock!");
-    expect(stderr).toMatch(/1 blocked in chan receive/);
+    expect(stderr).toMatch(/1 call \[chan receive/);
     expect(code).toBe(1);
   });
 
@@ -38,7 +40,7 @@ describe.concurrent("a deadlock", () => {
       await group.wait();
     });`);
     for (const call of ["ErrGroup.go", "ErrGroup.wait", "SingleFlight.do", "Mutex.lock"]) {
-      expect(stderr).toContain(`1 blocked in ${call}\n`);
+      expect(stderr).toContain(`1 call [${call},`);
     }
   });
 
@@ -105,6 +107,24 @@ describe.concurrent("a signal", () => {
     expect(await exit).toEqual([0, null]);
   });
 
+  test.each([
+    ["alone", ""],
+    ["beside execa", `(await import("execa")).execa("cat");`],
+  ])("SIGQUIT prints the dump and then kills, %s", async (_, other) => {
+    const script = `${IMPORTS} await main(async function napping() {
+      ${other}
+      process.kill(process.pid, "SIGQUIT");
+      await sleep(6e5);
+    });`;
+    // Through a shell, so that no core file is left.
+    const shell = 'ulimit -c 0; exec "$0" --input-type=module --eval "$1"';
+    const ended = promisify(execFile)("sh", ["-c", shell, process.execPath, script]);
+    await expect(ended).rejects.toMatchObject({
+      signal: "SIGQUIT",
+      stderr: expect.stringMatching(/^SIGQUIT: quit\n\n1 call \[sleep, .*\n +at async napping /),
+    });
+  });
+
   test.each(["await ", ""])("that interrupts a job fails the process (%smain)", async (how) => {
     const { stderr, code } = await run(
       `${how} main((ctx) => { process.kill(process.pid); return sleep(6e5, ctx); });`,
@@ -139,8 +159,8 @@ test.concurrent("main ends both contexts, and leaves no listener", async () => {
   const { stdout } = await run(`
     const contexts = await main((...both) => both);
     say(contexts.map((ctx) => ctx.err().name));
-    say(["SIGINT", "SIGTERM", "beforeExit"].map((event) => process.listenerCount(event)));`);
-  expect(stdout).toBe("AbortError,AbortError\n0,0,0\n");
+    say(["SIGINT", "SIGTERM", "SIGQUIT", "beforeExit"].map((event) => process.listenerCount(event)));`);
+  expect(stdout).toBe("AbortError,AbortError\n0,0,0,0\n");
 });
 
 test.concurrent.each([

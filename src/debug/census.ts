@@ -1,0 +1,228 @@
+/**
+ * The blocked calls of this thread, and where they stand.
+ *
+ * A call that blocks costs one place in an array. Nearly all are over before anyone looks. One that
+ * lasts has its stack read once, and from then on is not held, so the collector can prove it lost.
+ */
+import { realNow } from "../runtime/event-loop.js";
+import type { Wait } from "../runtime/wait.js";
+import type { WaitKind } from "../runtime/wait-queue.js";
+import { type Capture, callSitesOf, captureAwaiters } from "./realm.js";
+import { Fingerprints, outermostName, usersFrames } from "./stack.js";
+
+/** Small, so that the array dies young: storing a new object in an old one is what costs. */
+const MIN_ROOM = 128;
+/** Stacks read between two looks at the clock. */
+const BATCH = 64;
+
+/** Calls that blocked at about the same time. */
+interface Cohort {
+  readonly waits: Wait[];
+  /** How many have been dealt with. */
+  next: number;
+  /** They had all blocked by then. */
+  readonly since: number;
+  readonly recording: number;
+}
+
+/** A call whose stack has been read. It becomes the call's kind, and so hears of its end for free. */
+interface Sighting extends WaitKind {
+  within: Spot;
+  /** Only if it had no stack, since somebody may yet come to await it. */
+  wait: WeakRef<Wait> | undefined;
+  readonly id: number;
+  readonly since: number;
+  /** It was asked to wait for ever. */
+  readonly meant: boolean;
+}
+
+/** Calls that were collected while they were blocked. */
+interface Lost {
+  count: number;
+  since: number;
+}
+
+/** The calls of one kind that have the same stack. */
+export class Spot implements WaitKind {
+  readonly label: string;
+  parked = 0;
+  /** Oldest first. One that has ended stays until its call is collected, or it comes first. */
+  sightings = new Set<Sighting>();
+  readonly lost: Lost = { count: 0, since: Infinity };
+  /** How many of the lost were not meant to wait for ever. */
+  leaked = 0;
+
+  /** @param recording The number of the recording that also saw these calls block, or 0. */
+  constructor(
+    readonly within: WaitKind,
+    readonly name: string,
+    readonly stack: readonly string[],
+    readonly recording: number,
+  ) {
+    this.label = within.label;
+  }
+
+  add(sighting: Sighting): void {
+    this.parked++;
+    this.sightings.add(sighting);
+  }
+
+  remove(sighting: Sighting): void {
+    this.parked--;
+    this.sightings.delete(sighting);
+  }
+
+  /** When the oldest had blocked. */
+  get since(): number {
+    for (const sighting of this.sightings) {
+      if (sighting.parked > 0) return Math.min(sighting.since, this.lost.since);
+      this.sightings.delete(sighting);
+    }
+    return this.lost.since;
+  }
+}
+
+const isBlocked = (wait: Wait | undefined): wait is Wait => wait?.kind !== undefined;
+
+/** `select({})` stands in no queue, and only a `sleep` without end has no timer to hold it. */
+function isMeant({ places, kind }: Wait): boolean {
+  return places === undefined || kind?.label === "sleep";
+}
+
+const byId = (a: Sighting, b: Sighting): number => a.id - b.id;
+
+function forEachStack(waits: Wait[], visit: (wait: Wait, sites: NodeJS.CallSite[]) => void): void {
+  const captures = captureAwaiters(waits.map((wait) => wait.settle));
+  for (const [i, wait] of waits.entries()) visit(wait, callSitesOf(captures[i] as Capture));
+}
+
+export class Census {
+  readonly spots = new Map<string, Spot>();
+  /** How many calls of each spot have been proved lost since somebody last cleared this. */
+  readonly newLeaks = new Map<Spot, number>();
+  private recent: (Wait | undefined)[] = new Array(MIN_ROOM);
+  private used = 0;
+  private recording = 0;
+  private readonly unread: Cohort[] = [];
+  private readonly fingerprints = new Fingerprints();
+  private readonly collected = new FinalizationRegistry(this.bury.bind(this));
+  private lastId = 0;
+
+  add(wait: Wait): void {
+    if (this.used === this.recent.length) this.makeRoom();
+    this.recent[this.used++] = wait;
+  }
+
+  /** Dates the calls that have blocked since last time. Later ones are seen by `recording` too. */
+  closeCohort(recording = this.recording): void {
+    if (this.used > 0) {
+      const waits = this.recent.filter(isBlocked);
+      this.unread.push({ waits, next: 0, since: realNow(), recording: this.recording });
+      this.recent = new Array(MIN_ROOM);
+      this.used = 0;
+    }
+    this.recording = recording;
+  }
+
+  /** Reads, for about `budgetMs`, the stacks of calls dated before `before`. True if none is left. */
+  readStacks(budgetMs: number, before = Infinity): boolean {
+    const end = realNow() + budgetMs;
+    for (let cohort = this.unread[0]; cohort && cohort.since < before; cohort = this.unread[0]) {
+      if (realNow() > end) return false;
+      this.readBatch(cohort);
+      if (cohort.next >= cohort.waits.length) this.unread.shift();
+    }
+    return true;
+  }
+
+  /** For about `budgetMs`, looks again at the calls that nothing awaited when they were read. */
+  rereadStackless(budgetMs: number): void {
+    const end = realNow() + budgetMs;
+    const joined = new Set<Spot>();
+    for (const waits of this.stacklessBatches()) {
+      if (realNow() > end) break;
+      forEachStack(waits, (wait, sites) => {
+        const sighting = wait.kind as Sighting;
+        const old = sighting.within;
+        const spot = this.spotAt(old.within, sites, old.recording);
+        if (spot === old) return;
+        old.remove(sighting);
+        sighting.within = spot;
+        sighting.wait = undefined;
+        spot.add(sighting);
+        joined.add(spot);
+      });
+    }
+    for (const spot of joined) spot.sightings = new Set([...spot.sightings].sort(byId));
+  }
+
+  /** Forgets the spots at which nothing is blocked any more. */
+  prune(): void {
+    for (const [key, spot] of this.spots) if (spot.parked === 0) this.spots.delete(key);
+  }
+
+  private *stacklessBatches(): Generator<Wait[]> {
+    let batch: Wait[] = [];
+    for (const { stack, sightings } of this.spots.values()) {
+      for (const sighting of stack.length === 0 ? sightings : []) {
+        const wait = sighting.wait?.deref();
+        if (wait?.kind !== sighting || batch.push(wait) < BATCH) continue;
+        yield batch;
+        batch = [];
+      }
+    }
+    yield batch;
+  }
+
+  private makeRoom(): void {
+    const { recent } = this;
+    let kept = 0;
+    for (const wait of recent) if (isBlocked(wait)) recent[kept++] = wait;
+    this.recent = new Array(MIN_ROOM + 2 * kept);
+    for (let i = 0; i < kept; i++) this.recent[i] = recent[i];
+    this.used = kept;
+  }
+
+  private readBatch(cohort: Cohort): void {
+    const { since, recording } = cohort;
+    const batch = cohort.waits.slice(cohort.next, cohort.next + BATCH);
+    cohort.next += BATCH;
+    // A call that moves to another queue blocks again, and may be listed twice.
+    const waits = [...new Set(batch)].filter((wait) => isBlocked(wait) && !wait.kind?.within);
+    forEachStack(waits, (wait, sites) => {
+      const spot = this.spotAt(wait.kind as WaitKind, sites, recording);
+      const sighting: Sighting = {
+        label: spot.label,
+        parked: 1,
+        within: spot,
+        wait: spot.stack.length === 0 ? new WeakRef(wait) : undefined,
+        id: ++this.lastId,
+        since,
+        meant: isMeant(wait),
+      };
+      wait.kind = sighting;
+      spot.add(sighting);
+      this.collected.register(wait, sighting);
+    });
+  }
+
+  private spotAt(kind: WaitKind, sites: NodeJS.CallSite[], recording: number): Spot {
+    const key = `${kind.label} ${recording} ${this.fingerprints.of(sites)}`;
+    const known = this.spots.get(key);
+    if (known !== undefined) return known;
+    const spot = new Spot(kind, outermostName(sites), usersFrames(sites), recording);
+    this.spots.set(key, spot);
+    return spot;
+  }
+
+  private bury(sighting: Sighting): void {
+    const spot = sighting.within;
+    spot.sightings.delete(sighting);
+    if (sighting.parked === 0) return;
+    spot.lost.count++;
+    spot.lost.since = Math.min(spot.lost.since, sighting.since);
+    if (sighting.meant) return;
+    spot.leaked++;
+    this.newLeaks.set(spot, (this.newLeaks.get(spot) ?? 0) + 1);
+  }
+}

@@ -1,0 +1,134 @@
+/** What the page shows, as plain data, with a minute of history behind each number. */
+import { realNow } from "../../runtime/event-loop.js";
+import { type Stats, stats } from "../../runtime/stats.js";
+import { isWatched } from "../dump.js";
+import type { ContextLeak } from "../leaks.js";
+import type { Readings } from "../named.js";
+import { repeat } from "../real-timers.js";
+import { type HolderInfo, MAX_ALIKE } from "../snapshot.js";
+import { type Survey, surveyThread } from "../survey.js";
+
+export const HISTORY_MS = 60_000;
+const SAMPLE_MS = 1000;
+/** The time that a sample, and a request, may spend on stacks which the monitor has yet to read. */
+const [SAMPLE_BUDGET_MS, REQUEST_BUDGET_MS] = [1, 25];
+
+/** Oldest first; the last is the present. */
+export type History = [msAgo: number, value: number][];
+
+type Charted<T> = T & { history: History };
+
+/** The blocked calls of one kind that have the same stack. */
+export interface StackGroup {
+  on: string;
+  stack: readonly string[];
+  count: number;
+  oldestMs: number;
+  leaked: number;
+  /** Known only while recording: who holds the lock that the first of them waits for. */
+  heldBy: readonly HolderInfo[];
+}
+
+/** What `?format=json` gives. The history of a pool is that of its queue. */
+export interface Status {
+  pid: number;
+  /** Epoch milliseconds. */
+  time: number;
+  monitored: boolean;
+  stats: Stats;
+  history: Record<"parked" | "goroutines" | "runnable", History>;
+  groups: Charted<StackGroup>[];
+  withoutStacks: { on: string; count: number }[];
+  contexts: Charted<ContextLeak>[];
+  pools: Charted<Readings["pools"][number]>[];
+  threads: Charted<Readings["threads"][number]>[];
+  channels: Charted<Readings["channels"][number]>[];
+}
+
+interface Sample {
+  readonly at: number;
+  readonly values: Map<string, number>;
+}
+
+function groupsOf({ entries }: Survey): Map<string, StackGroup> {
+  const groups = new Map<string, StackGroup>();
+  for (const { wait, count, leaked } of entries) {
+    if (wait === undefined) continue;
+    const { on, stack, ms } = wait;
+    const key = [on, ...stack].join("\n");
+    const heldBy = wait.heldBy.slice(0, MAX_ALIKE);
+    const group = groups.get(key) ?? { on, stack, count: 0, oldestMs: 0, leaked: 0, heldBy };
+    group.count += count;
+    group.leaked += leaked;
+    group.oldestMs = Math.max(group.oldestMs, Math.round(ms));
+    groups.set(key, group);
+  }
+  return groups;
+}
+
+/** Takes a sample each second, for as long as somebody holds it. */
+export class StatusLog {
+  private samples: Sample[] = [];
+
+  constructor(private readonly readNamed: () => Readings) {
+    this.takeSample();
+    StatusLog.keepSampling(new WeakRef(this));
+  }
+
+  read(): { status: Status; survey: Survey } {
+    const survey = surveyThread(REQUEST_BUDGET_MS);
+    return { status: this.describe(survey, this.samples).status, survey };
+  }
+
+  private static keepSampling(log: WeakRef<StatusLog>): void {
+    repeat(SAMPLE_MS, () => log.deref()?.takeSample());
+  }
+
+  private takeSample(): number {
+    const { sample } = this.describe(surveyThread(SAMPLE_BUDGET_MS), []);
+    this.samples = [...this.samples.filter(({ at }) => sample.at - at < HISTORY_MS), sample];
+    return SAMPLE_MS;
+  }
+
+  private describe(survey: Survey, past: readonly Sample[]): { status: Status; sample: Sample } {
+    const sample: Sample = { at: realNow(), values: new Map() };
+
+    function chart(key: string, value: number): History {
+      sample.values.set(key, value);
+      return [...past, sample].map(({ at, values }) => [
+        Math.round(sample.at - at),
+        values.get(key) ?? 0,
+      ]);
+    }
+
+    const charted = <T>(item: T, key: string, value: number): Charted<T> => ({
+      ...item,
+      history: chart(key, value),
+    });
+
+    const scheduler = stats();
+    const { pools, threads, channels } = this.readNamed();
+    const status: Status = {
+      pid: process.pid,
+      time: Date.now(),
+      monitored: isWatched(),
+      stats: scheduler,
+      history: {
+        parked: chart("parked", scheduler.parked),
+        goroutines: chart("goroutines", scheduler.goroutines),
+        runnable: chart("runnable", scheduler.localQueue + scheduler.globalQueue),
+      },
+      groups: Array.from(groupsOf(survey), ([key, group]) =>
+        charted(group, `calls ${key}`, group.count),
+      ).sort((a, b) => b.count - a.count),
+      withoutStacks: survey.unlisted.map(([on, count]) => ({ on, count })),
+      contexts: survey.contexts.map((leak) => charted(leak, `contexts ${leak.stack}`, leak.count)),
+      pools: pools.map((pool) => charted(pool, `pool ${pool.name}`, pool.waiting)),
+      threads: threads.map((pool) =>
+        charted(pool, `pool ${pool.name}`, pool.localQueue + pool.globalQueue),
+      ),
+      channels: channels.map((channel) => charted(channel, `chan ${channel.name}`, channel.len)),
+    };
+    return { status, sample };
+  }
+}
