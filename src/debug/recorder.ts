@@ -30,7 +30,7 @@ function nameOf({ name }: { name: unknown }): string {
 }
 
 /** Shared by all recordings: on Node 20 each instance leaves a property on every promise. */
-const context = new AsyncLocalStorage<Goroutine>();
+const context = /* @__PURE__ */ new AsyncLocalStorage<Goroutine>();
 
 export class Recorder implements Hook {
   readonly thread = new Group();

@@ -10,6 +10,7 @@ import {
 import { currentClock } from "../runtime/clock.js";
 import { Panic } from "../runtime/errors.js";
 import { ignore } from "../runtime/failures.js";
+import { isFake } from "../runtime/fakes.js";
 import { refuse, Wait } from "../runtime/wait.js";
 import { waitKind } from "../runtime/wait-queue.js";
 import { Bubble } from "./bubble.js";
@@ -41,7 +42,10 @@ export function checkRunnable(fn: unknown, { seed, timeLimit }: SynctestOptions)
         "clock. Await each one, and do not run such tests concurrently",
     );
   }
-  if (!currentClock().real || "clock" in Date) {
+  if (Object.isFrozen(Date)) {
+    throw new Panic("synctest must replace Date.now, and so cannot run with --frozen-intrinsics");
+  }
+  if (!currentClock().real || isFake(Date)) {
     throw new Panic("synctest brings its own clock: turn off the test runner's fake timers first");
   }
 }
@@ -51,8 +55,8 @@ export function checkRunnable(fn: unknown, { seed, timeLimit }: SynctestOptions)
  * deadlines, the global timers, `Date` and `performance.now`. It jumps to the next timer whenever
  * every goroutine is blocked and no real I/O that `fn` started is outstanding.
  *
- * It rejects with what `fn` throws, or with an error that nobody handles meanwhile; with a
- * `DeadlockError`; with a `LeakError` if goroutines are still blocked or asleep once `fn` has
+ * It rejects with what `fn` throws, or with an error that nobody handles meanwhile, such as that of
+ * an `ErrGroup` that nobody waits for; with a `DeadlockError`; with a `LeakError` if goroutines are still blocked or asleep once `fn` has
  * returned; or with a `TimeLimitError`. Calls must not nest or overlap.
  */
 export async function synctest<R>(fn: () => R, options: SynctestOptions = {}): Promise<Awaited<R>> {

@@ -7,6 +7,7 @@ import {
   Chan,
   DeadlineExceededError,
   DeadlockError,
+  ErrGroup,
   GoPool,
   go,
   gosched,
@@ -23,6 +24,7 @@ import {
 import { external, LeakError, settled, synctest, TimeLimitError } from "gopark/testing";
 import { describe, expect, test, vi } from "vitest";
 import { hook } from "../../src/runtime/hook.js";
+import { runScript } from "../support/child.js";
 
 const MINUTE = 60_000;
 const DAY = 24 * 60 * MINUTE;
@@ -295,8 +297,23 @@ describe("failures", () => {
     ["a goroutine that outlives the function", () => void go(() => gosched().then(fail))],
     ["a promise that nobody awaits", () => void Promise.reject(failure)],
     ["a timer's callback", () => setTimeout(fail, 5) && sleep(10)],
+    ["a group that nobody waits for", () => new ErrGroup(background()).go(fail)],
   ])("an error from %s is the result", async (_, fn) => {
     await expect(synctest(fn)).rejects.toBe(failure);
+  });
+
+  test.each([
+    ["wait", (group) => group.wait().catch((error) => error)],
+    ["errors", (group) => group.errors[0]],
+    ["leaving its scope", (group) => group[Symbol.asyncDispose]().catch((error) => error)],
+  ])("a group's failure that was heard through %s is not", async (_, ask) => {
+    const heard = await synctest(async () => {
+      const group = new ErrGroup(background());
+      group.go(fail);
+      await settled();
+      return ask(group);
+    });
+    expect(heard).toBe(failure);
   });
 
   test("one that is handled is not", async () => {
@@ -336,7 +353,31 @@ describe("globals", () => {
   });
 });
 
+test("it runs where an agent has wrapped setTimeout", async () => {
+  const real = setTimeout;
+  vi.stubGlobal("setTimeout", (callback, ...rest) => real((...args) => callback(...args), ...rest));
+  try {
+    const elapsed = await synctest(async () => {
+      await sleep(DAY);
+      await new Promise((resolve) => setTimeout(resolve, DAY));
+      return performance.now();
+    });
+    expect(elapsed).toBe(2 * DAY);
+  } finally {
+    vi.unstubAllGlobals();
+  }
+});
+
 describe("misuse", () => {
+  test("with frozen intrinsics it loads, and says why it cannot run", async () => {
+    const { stdout } = await runScript(
+      `import { synctest } from "gopark/testing";
+      await synctest(() => {}).catch((error) => console.log(error.message));`,
+      ["--frozen-intrinsics"],
+    );
+    expect(stdout).toContain("cannot run with --frozen-intrinsics");
+  });
+
   test("nested and overlapping calls are refused, and the first goes on", async () => {
     const first = synctest(async () => {
       await expect(synctest(() => {})).rejects.toThrow(/cannot nest or overlap/);
