@@ -43,6 +43,41 @@ const withAsyncMutex = (type) => async (permits) => {
   return { acquire: () => lock.acquire(), release: () => lock.release() };
 };
 
+/** 100 callers at a time, spread over `keys` keys. `load` gives `withLock(key, fn)`. */
+const keyed = (keys, load) => async (count) => {
+  const withLock = await load();
+  return async () => {
+    const busy = new Set();
+    await together(100, async (caller) => {
+      for (let i = caller; i < count; i += 100) {
+        const key = `key ${i % keys}`;
+        await withLock(key, async () => {
+          equal(busy.has(key), false);
+          busy.add(key);
+          await null;
+          busy.delete(key);
+        });
+      }
+    });
+  };
+};
+
+const keyedWorkload = (keys) => ({
+  name: `KeyedMutex, 100 callers on ${keys.toLocaleString("en")} keys`,
+  operations: 200_000,
+  contenders: {
+    gopark: keyed(keys, async () => {
+      const locks = new (await import("gopark")).KeyedMutex();
+      return (key, fn) => locks.withLock(key, fn);
+    }),
+    "async-lock": keyed(keys, async () => {
+      const locks = new (await import("async-lock")).default();
+      return (key, fn) => locks.acquire(key, fn);
+    }),
+  },
+  targets: [{ peers: ["async-lock"], times: 1 }],
+});
+
 export default [
   contended(
     "Mutex, 100 contending",
@@ -62,4 +97,5 @@ export default [
     },
     withAsyncMutex("Semaphore"),
   ),
+  ...[10, 100_000].map(keyedWorkload),
 ];

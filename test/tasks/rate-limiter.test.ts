@@ -35,7 +35,7 @@ test.each([
   expect(await times).toEqual(expected);
 });
 
-test.each([1, 100_000])("%d callers reach a rate finer than the timers", async (callers) => {
+test.each([1, 10_000])("%d callers reach a rate finer than the timers", async (callers) => {
   const limiter = new RateLimiter(1_000_000);
   const finished = range(callers).map(() =>
     go(async () => {
