@@ -3,7 +3,8 @@ import { expect, test } from "vitest";
 test.each([
   [
     () => import("gopark"),
-    `Batcher CanceledError Chan Cond ContextKey DeadlineExceededError DeadlockError ErrGroup GoPool Mutex Once
+    `Batcher Broadcast CanceledError Chan Cond ContextKey DeadlineExceededError DeadlockError ErrGroup GoPool
+    KeyedMutex LaggedError Mutex Once
     Panic Pool PoolClosedError PoolFullError RWMutex RateLimiter Semaphore SingleFlight SyncMap Ticker
     Timer WaitGroup after afterFunc background batches configure go gosched isCancellation limit merge onceValue retry
     select shouldYield sleep stats todo withCancel withDeadline withSignal withTimeout withValue

@@ -1,6 +1,5 @@
 import { Channel, type Feed } from "../chan/channel.js";
 import { Alarm, currentClock } from "../runtime/clock.js";
-import { isFake } from "../runtime/fakes.js";
 
 /**
  * Feeds the channel of a timer or a ticker. As in Go 1.23, a host timer exists only while a
@@ -64,7 +63,8 @@ export class Ticks implements Feed {
 
   /** Where `setTimeout` is faked and `Date` is not, only a timer can tell that time has passed. */
   private needsAlarm(): boolean {
-    return this.channel.receivers.head !== undefined || !(this.alarm.clock.real || isFake(Date));
+    if (this.channel.receivers.head !== undefined) return true;
+    return !this.alarm.clock.real && String(Date.now).includes("[native code]");
   }
 
   private armIfNeeded(): void {

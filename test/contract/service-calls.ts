@@ -84,7 +84,7 @@ export const blocking: BlockingCall[] = [
       const limiter = new RateLimiter(100);
       limiter.tryTake();
       return {
-        call: (ctx) => limiter.take(ctx),
+        call: (ctx) => limiter.take(1, ctx),
         unblock: () => vi.advanceTimersByTime(10),
         unused: () => limiter.tryTake(),
       };
@@ -94,14 +94,11 @@ export const blocking: BlockingCall[] = [
     name: "retry",
     crowd: 1000,
     make() {
-      let up = false;
-      const attempt = () => (up ? undefined : Promise.reject(new Error("down")));
+      const up = new Chan(Infinity);
       return {
-        call: (ctx) => retry(attempt, { ctx, baseMs: 20 }),
-        unblock() {
-          up = true;
-          vi.advanceTimersByTime(20);
-        },
+        call: (ctx) => retry((given) => up.recv(given), { ctx }),
+        unblock: () => up.trySend(1),
+        unused: () => up.len > 0,
       };
     },
   },

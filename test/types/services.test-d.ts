@@ -15,11 +15,11 @@ import type { LimitFunction } from "p-limit";
 import { expectTypeOf, test } from "vitest";
 
 test("channel helpers keep the type of their values", () => {
-  expectTypeOf(Chan.from([1])).toEqualTypeOf<RecvChan<number>>();
-  expectTypeOf(Chan.from(Promise.resolve("a"))).toEqualTypeOf<RecvChan<string>>();
-  expectTypeOf(Chan.from(Promise.resolve([1]))).toEqualTypeOf<RecvChan<number[]>>();
+  expectTypeOf(Chan.from([1])).toEqualTypeOf<RecvChan<number> & Disposable>();
+  expectTypeOf(Chan.from(Promise.resolve("a"))).toEqualTypeOf<RecvChan<string> & Disposable>();
+  expectTypeOf(Chan.from(Promise.resolve([1]))).toEqualTypeOf<RecvChan<number[]> & Disposable>();
   expectTypeOf(merge([new Chan<number>(), Chan.from(["a"])])).toEqualTypeOf<
-    RecvChan<number | string>
+    RecvChan<number | string> & Disposable
   >();
   expectTypeOf(batches(new Chan<number>(), { size: 1, linger: 1 })).toEqualTypeOf<
     AsyncIterableIterator<number[]>
