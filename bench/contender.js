@@ -6,20 +6,29 @@
  *   name        what is timed
  *   operations  how many operations one run does
  *   unit        of the result; "ns" for each operation unless a run gives `{ value }` itself. A run
- *               gives `{ timerDelay: "none" }` where that would say nothing about the contender
+ *               gives `{ timerDelay: "none" }` where that would say nothing about the contender,
+ *               and `{ details }` for further figures by name
  *   contenders  by name, `async (operations) => run`: it imports and sets up, and `run` is timed.
  *               `run` must check its own result. `run.before` is awaited before each run,
  *               untimed, and `run.close` after the last.
  *   targets     `{ peers, times, of = "gopark" }`: at least `times` as fast as the best of `peers`;
- *               or `{ atMost }` in the workload's unit, or `{ delayAtMost }` in ms
+ *               or `{ atMost }` or `{ atLeast }`, of the result or of a `detail`; or
+ *               `{ delayAtMost }` in ms
  *   runs        timed runs in each process, after one to warm up; 2 by default
+ *   warmsItself no run is needed to warm up
+ *   rounds      the most processes to run for each contender
  *   go          the name of the same work in `go/main.go`
  */
 import { setTimeout as delay } from "node:timers/promises";
 
 const [file, workloadName, contenderName] = process.argv.slice(2);
 const { default: workloads } = await import(`./workloads/${file}`);
-const { operations, contenders, runs = 2 } = workloads.find(({ name }) => name === workloadName);
+const {
+  operations,
+  contenders,
+  runs = 2,
+  warmsItself,
+} = workloads.find(({ name }) => name === workloadName);
 
 /** The longest gap between the ticks of a 1 ms timer during `run`, and how long `run` took. */
 async function measure(run) {
@@ -43,11 +52,12 @@ async function measure(run) {
   return {
     value: result?.value ?? (elapsed * 1e6) / operations,
     timerDelay: result?.timerDelay ?? worstGap,
+    details: result?.details,
   };
 }
 
 const run = await contenders[contenderName](operations);
-await measure(run);
+if (!warmsItself) await measure(run);
 const samples = [];
 for (let i = 0; i < runs; i++) samples.push(await measure(run));
 await run.close?.();

@@ -3,15 +3,17 @@ export function figure(value) {
 }
 
 /** How a workload did against one of its targets. */
-export function judge({ results, unit }, { peers, times, of = "gopark", atMost, delayAtMost }) {
-  const { median, timerDelay } = results[of];
-  const ceiling = (what, value, limit, suffix) => ({
-    goal: `${what}at most ${limit} ${suffix}`,
-    got: `${figure(value)} ${suffix}`,
-    met: value <= limit,
+export function judge({ results, unit }, target) {
+  const { peers, times, of = "gopark", atMost, atLeast, detail, delayAtMost } = target;
+  const { median, timerDelay, details } = results[of];
+  const bound = (what, value, least, most, suffix) => ({
+    goal: `${what}${least ? `at least ${least}` : `at most ${most}`} ${suffix}`.trim(),
+    got: `${figure(value)} ${suffix}`.trim(),
+    met: least ? value >= least : value <= most,
   });
-  if (atMost) return ceiling("", median, atMost, unit);
-  if (delayAtMost) return ceiling("timer delay ", timerDelay, delayAtMost, "ms");
+  if (detail) return bound(`${detail}: `, details[detail], atLeast, atMost, "");
+  if (atMost || atLeast) return bound("", median, atLeast, atMost, unit);
+  if (delayAtMost) return bound("timer delay ", timerDelay, undefined, delayAtMost, "ms");
 
   const best = Math.min(...peers.map((peer) => results[peer].median));
   const rivals =
@@ -36,12 +38,14 @@ export function printWorkload(workload) {
   const { name, unit, results, targets } = workload;
   const base = Object.values(results)[0].median;
   console.log(name);
-  for (const [contender, { median, timerDelay }] of Object.entries(results)) {
+  for (const [contender, { median, timerDelay, details }] of Object.entries(results)) {
     const delay = Number.isNaN(timerDelay) ? "" : `worst timer delay ${figure(timerDelay)} ms`;
     const ratio = `${(median / base).toFixed(2)}x`;
     console.log(
       `  ${contender.padEnd(30)}${figure(median).padStart(11)} ${unit}${ratio.padStart(9)}   ${delay}`,
     );
+    for (const [what, value] of Object.entries(details))
+      console.log(`      ${what}: ${figure(value)}`);
   }
   for (const target of targets) {
     const { goal, got, met } = judge(workload, target);

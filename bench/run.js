@@ -31,7 +31,18 @@ function median(values) {
   return (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
 }
 
-function runWorkload(file, { name, operations, unit = "ns", contenders, targets = [], go }) {
+const summary = (values) => Number(median(values).toPrecision(4));
+
+function runWorkload(file, workload) {
+  const {
+    name,
+    operations,
+    unit = "ns",
+    contenders,
+    targets = [],
+    go,
+    rounds = Infinity,
+  } = workload;
   const entrants = Object.keys(contenders).map((contender) => ({
     contender,
     take: () => sample(process.execPath, ["--expose-gc", "contender.js", file, name, contender]),
@@ -41,7 +52,7 @@ function runWorkload(file, { name, operations, unit = "ns", contenders, targets 
     const take = () => sample("go", ["run", "go/main.go", go, String(operations)]);
     entrants.push({ contender: "Go", take, samples: [] });
   }
-  for (let round = 0; round < Number(options.rounds); round++) {
+  for (let round = 0; round < Math.min(Number(options.rounds), rounds); round++) {
     // Alternating, so that a machine that speeds up or slows down favours nobody.
     for (const entrant of round % 2 ? entrants.toReversed() : entrants)
       entrant.samples.push(...entrant.take());
@@ -49,7 +60,12 @@ function runWorkload(file, { name, operations, unit = "ns", contenders, targets 
   const summarise = ({ contender, samples }) => [
     contender,
     {
-      median: Number(median(samples.map(({ value }) => value)).toPrecision(4)),
+      median: summary(samples.map(({ value }) => value)),
+      details: Object.fromEntries(
+        Object.entries(samples[0].details ?? {})
+          .filter(([, value]) => value !== null)
+          .map(([key]) => [key, summary(samples.map(({ details }) => details[key]))]),
+      ),
       timerDelay: Number(
         Math.max(...samples.map(({ timerDelay }) => timerDelay ?? NaN)).toFixed(1),
       ),

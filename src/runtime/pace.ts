@@ -2,6 +2,8 @@
 
 /** Milliseconds between turns of the event loop under load. A turn costs about 1% of that. */
 export const SHORT_SLICE = 0.1;
+/** A request in flight waits out a slice at each step, so for this many turns slices are shorter. */
+const BRISK_TURNS = 16;
 /** Scheduling points between clock readings. More would save little and overshoot the slice. */
 const MAX_BATCH = 32;
 /** Milliseconds of long work that make a thread loaded, and a batch too long to be a collection. */
@@ -21,6 +23,9 @@ export class Pace {
   /** Steps for which another slow batch would be no coincidence. */
   private suspicion = 0;
 
+  /** Turns that are still to come at the brisk pace. */
+  private briskTurns = 0;
+
   get loaded(): boolean {
     return this.load > LONG;
   }
@@ -28,6 +33,16 @@ export class Pace {
   /** Whether steps have lately turned out far slower than the ones before them. */
   get wary(): boolean {
     return this.wariness > 0;
+  }
+
+  /** The event loop has turned. `answered` if I/O brought work, and that is waiting for I/O again. */
+  turned(answered: boolean): void {
+    this.briskTurns = answered ? BRISK_TURNS : Math.max(0, this.briskTurns - 1);
+  }
+
+  /** The length of a slice under load. */
+  get shortSlice(): number {
+    return this.briskTurns > 0 ? SHORT_SLICE / 5 : SHORT_SLICE;
   }
 
   /** Gives the milliseconds since the last reading, and lets the load fade by them. */

@@ -181,7 +181,7 @@ function openSlice(): void {
   const faked = isSinonFake(setTimeout);
   slice = timeSlice === undefined && !faked && pace.loaded && hasCheapTurns() ? "short" : "long";
   budget.left =
-    slice === "short" ? SHORT_SLICE : Math.max(timeSlice ?? TENURE, faked ? FAKED_SLICE : 0);
+    slice === "short" ? pace.shortSlice : Math.max(timeSlice ?? TENURE, faked ? FAKED_SLICE : 0);
   closeSliceAfterTurn();
 }
 
@@ -196,6 +196,7 @@ function closeSlice(): void {
   endStint();
   counts.turns++;
   slice = "closed";
+  pace.turned(queue.arrivals.used > 0 && queue.arrivals.length === 0);
   queue.rotate();
   if (!queue.hasWork) return;
   counts.preemptions++;

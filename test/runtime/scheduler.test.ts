@@ -163,6 +163,14 @@ describe("under load", () => {
     expect(await burst()).toBeLessThan(0.25);
   });
 
+  test("and more often for a while after each step of a request", async () => {
+    await crowd(8, hog);
+    await go(work, 0.01);
+    expect(await timeOf(() => turn().then(turn))).toBeLessThan(0.07);
+    for (const _ of range(20)) await turn();
+    expect(await timeOf(turn)).toBeGreaterThan(0.09);
+  });
+
   test("a timeSlice that was set still rules", async () => {
     configure({ timeSlice: 50 });
     expect(new Set(await holds(() => steps(200, 2)))).toEqual(new Set([50]));

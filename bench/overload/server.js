@@ -1,0 +1,60 @@
+/** An HTTP server with a cap and a deadline. Usage: server.js STACK HANDLER. It prints its port. */
+import { createServer } from "node:http";
+import { setTimeout as delay } from "node:timers/promises";
+import { burn } from "../shapes.js";
+import { DEADLINE_MS, handlers } from "./settings.js";
+
+const [stack, kind] = process.argv.slice(2);
+const { size, ms } = handlers[kind];
+
+/** Every stack stops a task at its deadline, and lets the event loop turn during CPU work. */
+async function work(signal, pause) {
+  if (kind === "I/O") return delay(ms, undefined, { signal });
+  for (let done = 0; done < ms; done += 0.1) {
+    signal.throwIfAborted();
+    burn(0.1);
+    await pause();
+  }
+}
+
+const turn = () => new Promise(setImmediate);
+
+const stacks = {
+  async gopark() {
+    const { background, GoPool, gosched, shouldYield, withTimeout } = await import("gopark");
+    const pool = new GoPool(size);
+    return () => {
+      const [ctx, cancel] = withTimeout(background(), DEADLINE_MS);
+      return pool
+        .run(() => work(ctx.signal, () => shouldYield() && gosched()), ctx)
+        .finally(cancel);
+    };
+  },
+
+  async "p-queue"() {
+    const queue = new (await import("p-queue")).default({ concurrency: size });
+    return () => {
+      const signal = AbortSignal.timeout(DEADLINE_MS);
+      return queue.add(() => work(signal, turn), { signal });
+    };
+  },
+
+  async bottleneck() {
+    const limiter = new (await import("bottleneck")).default({ maxConcurrent: size });
+    return () => {
+      const signal = AbortSignal.timeout(DEADLINE_MS);
+      return limiter.schedule(() => work(signal, turn));
+    };
+  },
+};
+
+const handle = await stacks[stack]();
+const server = createServer((_, response) => {
+  const answer = (status) => () => response.writeHead(status).end();
+  handle().then(answer(200), answer(503));
+});
+server.listen({ port: 0, host: "127.0.0.1", backlog: 4096 }, () =>
+  console.log(server.address().port),
+);
+// It ends with whoever started it.
+process.stdin.on("end", () => process.kill(process.pid, "SIGKILL")).resume();
