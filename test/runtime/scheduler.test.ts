@@ -207,12 +207,23 @@ describe("under load", () => {
     expect((await holds(() => steps(30, 1))).length).toBeGreaterThan(1);
   });
 
-  test("with nextTick faked, slices stay long and nothing hangs", async () => {
+  test("with nextTick faked, slices stay long, and fresh work still goes first", async () => {
     const clock = install({ toFake: ["nextTick"] });
-    const gaps = await holds(() => steps(40, 1));
-    clock.runMicrotasks();
-    clock.uninstall();
+    const gaps = await holds(async () => {
+      const busy = Promise.all(range(4).map(() => go(steps, 10, 1)));
+      await turn().then(turn);
+      expect(await timeOf(() => go(() => {}))).toBe(0);
+      await busy;
+    }).finally(() => {
+      clock.runMicrotasks();
+      clock.uninstall();
+    });
     expect(gaps).toEqual([10, 10, 10, 10]);
+  });
+
+  test("a goroutine that runs on credit is not lost between slices", async () => {
+    configure({ timeSlice: 1 });
+    expect((await holds(() => steps(50_000, 0.0001))).length).toBeGreaterThan(3);
   });
 
   test.each([
@@ -381,7 +392,20 @@ describe("overshoot", () => {
     },
   );
 
-  test("nor does it overshoot again when it recurs on a quiet thread", async () => {
+  test("old work that has been quick overshoots by at most four goroutines a microtask", async () => {
+    const load = async () => {
+      await steps(20_000, 0.0006);
+      await spawned(1000, () => plainAwaits(20).then(() => work(2)));
+    };
+    expect(await longestHold(load)).toBeLessThanOrEqual(4 * 2 * 25);
+  });
+
+  test("a wary slice is still filled with quick steps", async () => {
+    await steps(1, 20);
+    expect((await holds(() => steps(1000, 0.001))).length).toBeLessThan(20);
+  });
+
+  test("late work does not overshoot again when it recurs on a quiet thread", async () => {
     const burst = () =>
       idle(1000).then(() =>
         longestHold(() => spawned(40, () => plainAwaits(60).then(() => work(2)))),
@@ -412,9 +436,11 @@ describe("overshoot", () => {
   test("the clock is read once in 32 quick steps, and again some time after an overshoot", async () => {
     expect(await readingsFor(3200)).toBeGreaterThanOrEqual(100);
     expect(await readingsFor(3200)).toBeLessThanOrEqual(110);
-    await steps(1, 9);
+    await steps(1, 2);
+    expect(await readingsFor(3200)).toBeLessThanOrEqual(150);
+    await steps(1, 9000);
     expect(await readingsFor(3200)).toBeGreaterThanOrEqual(3200);
-    await steps(5000, 0.01);
+    await steps(11_000, 0.05);
     expect(await readingsFor(3200)).toBeLessThanOrEqual(150);
   });
 });
