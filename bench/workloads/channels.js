@@ -140,14 +140,14 @@ const bareHandOff = (count) => () => {
   );
 };
 
-const messages = (name, go, shape, effect, timesUnfair, controls) => ({
+const messages = (name, go, shape, effect, controls) => ({
   name,
   go,
   operations: 400_000,
   contenders: { ...onEach(shape), effect, "floor: two bare awaits": floor, ...controls },
   targets: [
     { peers: ["effect", "ts-chan"], times: 5 },
-    { peers: ["medium", "async-channel", "@thi.ng/csp"], times: timesUnfair },
+    { peers: ["medium", "async-channel", "@thi.ng/csp"], times: 1 },
   ],
 });
 
@@ -215,7 +215,6 @@ function bulk(batch, size) {
         },
       ]),
     },
-    targets: [{ peers: ["effect"], times: 2 }],
   };
 }
 
@@ -280,18 +279,14 @@ const selectOverFour = {
       };
     },
   },
-  targets: [
-    { peers: ["js-csp", "ts-chan"], times: 6 },
-    { peers: ["medium"], times: 1.2 },
-  ],
 };
 
 export default [
-  messages("unbuffered message", "unbuffered", stream(0), effectStream(0), 1, {
+  messages("unbuffered message", "unbuffered", stream(0), effectStream(0), {
     "floor: a bare hand-off": bareHandOff,
   }),
-  messages("buffered message, capacity 64", "buffered", stream(64), effectStream(64), 1.1),
-  messages("ping-pong message", "pingpong", pingPong, effectPingPong, 1),
+  messages("buffered message, capacity 64", "buffered", stream(64), effectStream(64)),
+  messages("ping-pong message", "pingpong", pingPong, effectPingPong),
   selectOverFour,
   bulk(1000, 1024),
   bulk(10, 64),

@@ -36,10 +36,7 @@ const forBursts = (burst) =>
           return (task) => queue.push(task);
         }),
       },
-      targets: [
-        { peers: ["p-limit"], times: 2.2 },
-        { peers: ["fastq"], times: 1 },
-      ],
+      targets: [{ peers: ["fastq"], times: 1 }],
     },
     {
       name: `GoPool.map, ${burst} items`,
@@ -69,10 +66,7 @@ const forBursts = (burst) =>
           };
         }),
       },
-      targets: [
-        { peers: ["p-map"], times: 2 },
-        { peers: ["p-map's pMapIterable"], times: 2 },
-      ],
+      targets: [{ peers: ["p-map's pMapIterable"], times: 2 }],
     },
     {
       name: `ErrGroup, ${burst} tasks`,

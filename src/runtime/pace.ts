@@ -4,6 +4,8 @@
 export const SHORT_SLICE = 0.1;
 /** A request in flight waits out a slice at each step, so for this many turns slices are shorter. */
 const BRISK_TURNS = 16;
+/** Microtasks that a goroutine is given to get to work that comes late. Together they cost 8 µs. */
+export const PATIENCE = 128;
 /** Scheduling points between clock readings. More would save little and overshoot the slice. */
 const MAX_BATCH = 32;
 /** Milliseconds of long work that make a thread loaded, and a batch too long to be a collection. */
@@ -23,6 +25,8 @@ export class Pace {
   /** Steps for which another slow batch would be no coincidence. */
   private suspicion = 0;
 
+  /** Quick steps for which goroutines are still expected to do their work late. */
+  private lateSteps = 0;
   /** Turns that are still to come at the brisk pace. */
   private briskTurns = 0;
 
@@ -32,7 +36,17 @@ export class Pace {
 
   /** Whether steps have lately turned out far slower than the ones before them. */
   get wary(): boolean {
-    return this.wariness > 0;
+    return this.wariness > 0 || this.expectsLateWork;
+  }
+
+  /** Whether goroutines have lately done their work many microtasks after they were resumed. */
+  get expectsLateWork(): boolean {
+    return this.lateSteps > 0;
+  }
+
+  /** A stint went on for `ms` after the dispatcher's last look. The guard costs about as much. */
+  overran(ms: number): void {
+    if (ms > LONG) this.lateSteps = Math.min(ms, LOAD_MEMORY) * PATIENCE;
   }
 
   /** The event loop has turned. `answered` if I/O brought work, and that is waiting for I/O again. */
@@ -62,6 +76,7 @@ export class Pace {
     const alarming = ms > LONG || (slow && this.suspicion > 0);
     const wariness = alarming ? this.wariness + ms * WARINESS : this.wariness - ms;
     this.wariness = Math.max(0, Math.min(wariness, LOAD_MEMORY * WARINESS));
+    if (!slow && this.lateSteps > 0) this.lateSteps -= steps;
     this.suspicion = slow ? 8 * MAX_BATCH : Math.max(0, this.suspicion - steps);
   }
 

@@ -12,7 +12,7 @@ import { checkOptions, checkPositive } from "./arguments.js";
 import { afterMicrotasks, afterTurn, hasCheapTurns, realNow } from "./event-loop.js";
 import { isSinonFake } from "./fakes.js";
 import { type Hook, hook, setHook } from "./hook.js";
-import { Pace, SHORT_SLICE } from "./pace.js";
+import { PATIENCE, Pace, SHORT_SLICE } from "./pace.js";
 import { type Runnable, RunQueue, TENURE } from "./run-queue.js";
 
 /** Asking for more with this much left spares a short pipeline the trip through the run queue. */
@@ -21,8 +21,6 @@ const LOW_CREDIT = 2;
 const MAX_RESUMED = 4;
 /** Milliseconds charged for a step where the clock is coarse, or stands still as in workerd. */
 const LEAST_STEP = 2e-5;
-/** Microtasks that a wary dispatcher allows a goroutine to get to its work. Each costs 25 ns. */
-const PATIENCE = 128;
 /**
  * Sinon's clock, which vitest and jest use, takes a turn of the event loop to mean that all is idle.
  * With the usual slice one slow moment would let it jump past a goroutine, and make a test flaky.
@@ -113,12 +111,20 @@ function beginStint(): void {
 
 function dispatch(): void {
   dispatchPending = false;
-  // Old work can wait until each step has truly ended. Fresh work must stay ahead of `nextTick`.
-  if (granted > 0 && pace.wary && slice === "short" && queue.current === queue.global) return;
+  if (granted > 0 && waitsForEachStint()) return;
   endBatch();
-  if (budget.left > 0 && slice === "long") queue.pick();
+  if (mayChangeFlow()) queue.pick();
   if (allowance() > 0) runBatch();
   else if (!hasCheapTurns()) endStint();
+}
+
+function mayChangeFlow(): boolean {
+  return slice === "long" && budget.left > 0;
+}
+
+/** Old work can wait until each step has truly ended. Fresh work must stay ahead of `nextTick`. */
+function waitsForEachStint(): boolean {
+  return pace.expectsLateWork && slice === "short" && queue.current === queue.global;
 }
 
 function runBatch(): void {
@@ -130,8 +136,8 @@ function runBatch(): void {
   granted = hook === undefined ? size : resumed;
   credit = granted - resumed;
   counts.queued = queue.length;
-  if (flow.length === 0 && (slice === "short" || !queue.hasWork)) return;
-  if (pace.wary && flow.length > LOW_CREDIT && !(slice === "short" && flow === queue.global)) {
+  if (flow.length === 0 && !(mayChangeFlow() && queue.hasWork)) return;
+  if (pace.expectsLateWork && flow.length > LOW_CREDIT && !waitsForEachStint()) {
     dispatchAfter(PATIENCE);
   } else {
     requestDispatch();
@@ -152,7 +158,7 @@ function readClock(): number {
   return ms;
 }
 
-function endBatch(): void {
+function endBatch(): number {
   const flow = queue.current;
   const steps = granted - credit;
   const ms = Math.max(readClock(), steps * LEAST_STEP);
@@ -162,11 +168,12 @@ function endBatch(): void {
   if (steps > 0) flow.batch = pace.nextBatch(flow.batch, steps, ms);
   queue.charge(ms);
   pace.learn(steps, ms, flow.used);
+  return ms;
 }
 
 function endStint(): void {
   if (!inStint) return;
-  endBatch();
+  pace.overran(endBatch());
   inStint = false;
   if (queue.current.length > 0 && allowance() > 0) {
     requestDispatch();

@@ -15,9 +15,9 @@ const HOPELESS_ODDS = 3;
 /** With fewer others waiting, a slot might stand idle, which is worse than a doubtful task. */
 const RESERVE = 4;
 /** A task that has waited for this part of its time has been harmed by the queue. */
-const LONG_WAIT = 1 / 4;
+const LONG_WAIT = 0.25;
 /** A pool keeps up while more than this part of its tasks find a free slot. */
-const KEEPING_UP = 1 / 5;
+const KEEPING_UP = 0.2;
 /** A task that ends this far past its deadline did not stop for it. */
 const OVERRUN = 1.05;
 

@@ -57,6 +57,10 @@ describe.concurrent.each([
     "Sinon's",
     `const clock = (await import("@sinonjs/fake-timers")).default.install({ toNotFake: ["nextTick"] });`,
   ],
+  [
+    "Sinon's, nextTick too,",
+    `const clock = (await import("@sinonjs/fake-timers")).default.install({ toFake: ["setTimeout", "clearTimeout", "Date", "nextTick"] }); process.on("beforeExit", clock.runMicrotasks);`,
+  ],
   ["node:test's", `const clock = (await import("node:test")).mock.timers; clock.enable();`],
 ])("under %s fake timers", (_, install) => {
   const body = `

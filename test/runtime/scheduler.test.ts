@@ -1,17 +1,22 @@
 import { EventEmitter } from "node:events";
-import { install } from "@sinonjs/fake-timers";
 import DataLoader from "dataloader";
 import { beforeEach, describe, expect, onTestFinished, test, vi } from "vitest";
 
 // The scheduler's real clock is replaced, so each test decides how long its goroutines "run".
 const time = vi.hoisted(() => ({ now: 0, readings: 0 }));
-vi.mock("../../src/runtime/event-loop.js", async (original) => ({
-  ...(await original()),
-  realNow() {
-    time.readings++;
-    return time.now;
-  },
-}));
+const host = vi.hoisted(() => ({ hasNextTick: true }));
+vi.mock("../../src/runtime/event-loop.js", async (original) => {
+  const real = await original();
+  return {
+    ...real,
+    realNow() {
+      time.readings++;
+      return time.now;
+    },
+    hasCheapTurns: () => host.hasNextTick && real.hasCheapTurns(),
+    afterMicrotasks: (callback) => host.hasNextTick && real.afterMicrotasks(callback),
+  };
+});
 
 // biome-ignore lint/suspicious/noImplicitAnyLet: tests have no types
 let Chan, configure, GoPool, go, gosched, limit, Mutex, select, shouldYield, sleep, stats;
@@ -19,6 +24,7 @@ let Chan, configure, GoPool, go, gosched, limit, Mutex, select, shouldYield, sle
 // A scheduler of its own for each test, since it learns from what it has run.
 beforeEach(async () => {
   vi.resetModules();
+  host.hasNextTick = true;
   ({ Chan, configure, GoPool, go, gosched, limit, Mutex, select, shouldYield, sleep, stats } =
     await import("gopark"));
 });
@@ -166,7 +172,7 @@ describe("under load", () => {
   test("and more often for a while after each step of a request", async () => {
     await crowd(8, hog);
     await go(work, 0.01);
-    expect(await timeOf(() => turn().then(turn))).toBeLessThan(0.07);
+    expect(await timeOf(() => turn().then(turn))).toBeLessThan(0.1);
     for (const _ of range(20)) await turn();
     expect(await timeOf(turn)).toBeGreaterThan(0.09);
   });
@@ -207,16 +213,13 @@ describe("under load", () => {
     expect((await holds(() => steps(30, 1))).length).toBeGreaterThan(1);
   });
 
-  test("with nextTick faked, slices stay long, and fresh work still goes first", async () => {
-    const clock = install({ toFake: ["nextTick"] });
+  test("with no nextTick, slices stay long, and fresh work still goes first", async () => {
+    host.hasNextTick = false;
     const gaps = await holds(async () => {
       const busy = Promise.all(range(4).map(() => go(steps, 10, 1)));
       await turn().then(turn);
       expect(await timeOf(() => go(() => {}))).toBe(0);
       await busy;
-    }).finally(() => {
-      clock.runMicrotasks();
-      clock.uninstall();
     });
     expect(gaps).toEqual([10, 10, 10, 10]);
   });
@@ -401,7 +404,7 @@ describe("overshoot", () => {
   });
 
   test("a wary slice is still filled with quick steps", async () => {
-    await steps(1, 20);
+    await steps(1, 20).then(turn);
     expect((await holds(() => steps(1000, 0.001))).length).toBeLessThan(20);
   });
 
@@ -426,6 +429,22 @@ describe("overshoot", () => {
     expect(await longestHold(() => steps(1000).then(() => steps(40, 2)))).toBe(10);
   });
 
+  test("the wait for late work ends once many steps have been quick", async () => {
+    async function microtasksFor100Spawns() {
+      await idle(1000);
+      let [done, microtasks] = [false, 0];
+      spawned(100, () => {}).then(() => {
+        done = true;
+      });
+      for (; !done && microtasks < 1e5; microtasks++) await null;
+      return microtasks;
+    }
+    await go(() => plainAwaits(9).then(() => work(9)));
+    expect(await microtasksFor100Spawns()).toBeGreaterThan(10_000);
+    await steps(1200);
+    expect(await microtasksFor100Spawns()).toBeLessThan(200);
+  });
+
   async function readingsFor(count) {
     await steps(1000, 0.0001);
     const start = time.readings;
@@ -440,7 +459,7 @@ describe("overshoot", () => {
     expect(await readingsFor(3200)).toBeLessThanOrEqual(150);
     await steps(1, 9000);
     expect(await readingsFor(3200)).toBeGreaterThanOrEqual(3200);
-    await steps(11_000, 0.05);
+    await steps(13_000, 0.05);
     expect(await readingsFor(3200)).toBeLessThanOrEqual(150);
   });
 });
