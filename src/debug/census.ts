@@ -1,7 +1,7 @@
 /**
  * The blocked calls of this thread, and where they stand.
  *
- * A call that blocks costs one place in an array. Nearly all are over before anyone looks. One that
+ * A call that blocks is only put on a list, and nearly all are over before anyone looks. One that
  * lasts has its stack read once, and from then on is not held, so the collector can prove it lost.
  */
 import { realNow } from "../runtime/event-loop.js";
@@ -10,7 +10,7 @@ import type { WaitKind } from "../runtime/wait-queue.js";
 import { type Capture, callSitesOf, captureAwaiters } from "./realm.js";
 import { Fingerprints, outermostName, usersFrames } from "./stack.js";
 
-/** Small, so that the array dies young: storing a new object in an old one is what costs. */
+/** The list is cleared of calls that have ended once it has doubled, and grown by this much. */
 const MIN_ROOM = 128;
 /** Stacks read between two looks at the clock. */
 const BATCH = 64;
@@ -100,8 +100,10 @@ export class Census {
   readonly spots = new Map<string, Spot>();
   /** How many calls of each spot have been proved lost since somebody last cleared this. */
   readonly newLeaks = new Map<Spot, number>();
-  private recent: (Wait | undefined)[] = new Array(MIN_ROOM);
-  private used = 0;
+  /** Apart from the list, since in a busy loop it is over before the next call blocks. */
+  private latest: Wait | undefined = undefined;
+  private recent: Wait[] = [];
+  private room = MIN_ROOM;
   private recording = 0;
   private readonly unread: Cohort[] = [];
   private readonly fingerprints = new Fingerprints();
@@ -109,18 +111,20 @@ export class Census {
   private lastId = 0;
 
   add(wait: Wait): void {
-    if (this.used === this.recent.length) this.makeRoom();
-    this.recent[this.used++] = wait;
+    const { latest } = this;
+    this.latest = wait;
+    if (isBlocked(latest) && this.recent.push(latest) >= this.room) this.makeRoom();
   }
 
   /** Dates the calls that have blocked since last time. Later ones are seen by `recording` too. */
   closeCohort(recording = this.recording): void {
-    if (this.used > 0) {
-      const waits = this.recent.filter(isBlocked);
+    const waits = [...this.recent, this.latest].filter(isBlocked);
+    if (waits.length > 0) {
       this.unread.push({ waits, next: 0, since: realNow(), recording: this.recording });
-      this.recent = new Array(MIN_ROOM);
-      this.used = 0;
     }
+    this.latest = undefined;
+    this.recent = [];
+    this.room = MIN_ROOM;
     this.recording = recording;
   }
 
@@ -175,12 +179,8 @@ export class Census {
   }
 
   private makeRoom(): void {
-    const { recent } = this;
-    let kept = 0;
-    for (const wait of recent) if (isBlocked(wait)) recent[kept++] = wait;
-    this.recent = new Array(MIN_ROOM + 2 * kept);
-    for (let i = 0; i < kept; i++) this.recent[i] = recent[i];
-    this.used = kept;
+    this.recent = this.recent.filter(isBlocked);
+    this.room = MIN_ROOM + 2 * this.recent.length;
   }
 
   private readBatch(cohort: Cohort): void {

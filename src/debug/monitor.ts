@@ -1,6 +1,6 @@
 import { checkFunction, checkOptions } from "../runtime/arguments.js";
 import { realNow } from "../runtime/event-loop.js";
-import { setLookout } from "../runtime/lookout.js";
+import { type Child, type Lookout, type Parent, setLookout } from "../runtime/lookout.js";
 import type { Wait } from "../runtime/wait.js";
 import { Census } from "./census.js";
 import { Crowds } from "./crowds.js";
@@ -20,7 +20,7 @@ export interface MonitorOptions {
 }
 
 /** What all calls of {@link monitor} share. */
-class Monitor {
+class Monitor implements Lookout {
   readonly census = new Census();
   readonly crowds = new Crowds();
   readonly users = new Set<MonitorOptions>();
@@ -30,13 +30,17 @@ class Monitor {
   private readonly reported = new Map<string, number>();
 
   constructor() {
-    const { census, crowds } = this;
-    census.closeCohort(recording);
-    setLookout({
-      parked: (wait) => census.add(wait as Wait),
-      crowded: (parent, child) => crowds.add(parent, child),
-    });
+    this.census.closeCohort(recording);
+    setLookout(this);
     repeat(ROUND_MS, () => (this.users.size > 0 ? this.step() : undefined));
+  }
+
+  parked(wait: Wait): void {
+    this.census.add(wait);
+  }
+
+  crowded(parent: Parent, child: Child): void {
+    this.crowds.add(parent, child);
   }
 
   /** Gives the pause before the next step. */
