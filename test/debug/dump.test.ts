@@ -181,7 +181,7 @@ describe("outside synctest", () => {
     expect(goroutines).toThrow(/call monitor\(\) or enable\(\)/);
     enable();
     enable();
-    expect(dump()).toBe("");
+    expect(goroutines()).toEqual([]);
     disable();
     expect(goroutines).toThrow(/not being recorded/);
   });
