@@ -1,8 +1,12 @@
 import { equal } from "node:assert/strict";
+import { once } from "node:events";
 import { availableParallelism } from "node:os";
+import { Worker } from "node:worker_threads";
 import { checkSum, mapValues, range, together } from "../shapes.js";
+import { row } from "../threads/work.js";
 
 const THREADS = availableParallelism();
+const CAPACITY = 256;
 const MEGABYTE = 2 ** 20;
 const filename = new URL("../threads/work.js", import.meta.url).href;
 const size = { filename, minThreads: THREADS, maxThreads: THREADS };
@@ -80,19 +84,67 @@ const withMegabyte = (how) => async (pool, i) => {
   equal(await pool[how]("lastByte", bytes), i % 256);
 };
 
-const throughChannel = (task) => async (count) => {
-  const { Chan } = await import("gopark");
-  const threads = await startThreads();
-  const run = async () => {
-    const ch = new Chan(128);
-    const call = threads.go(task, ch, count);
-    let sum = 0;
-    for await (const value of ch) sum += value;
-    await call;
-    checkSum(sum, count);
-  };
+function* rows(count) {
+  for (let id = 0; id < count; id++) yield row(id);
+}
+
+async function sumOfIds(source) {
+  let sum = 0;
+  for await (const { id } of source) sum += id;
+  return sum;
+}
+
+/** `body(threads, count, gopark)` gives the sum of the ids of the rows that it moved. */
+const onThreads = (body) => async (count) => {
+  const [gopark, threads] = [await import("gopark"), await startThreads()];
+  const run = async () => checkSum(await body(threads, count, gopark), count);
   return Object.assign(run, { close: () => threads.close() });
 };
+
+/** The same over a bare port, with a message for each row and no backpressure. */
+const onPort = (body) => async (count) => {
+  const worker = new Worker(new URL("../threads/port.js", import.meta.url));
+  const run = async () => checkSum(await body(worker, count), count);
+  return Object.assign(run, { close: () => worker.terminate() });
+};
+
+const portFromWorker = onPort((worker, count) => {
+  let sum = 0;
+  worker.postMessage(count);
+  return new Promise((resolve) => {
+    worker.on("message", ({ id }) => {
+      sum += id;
+      if (id < count - 1) return;
+      worker.removeAllListeners("message");
+      resolve(sum);
+    });
+  });
+});
+
+const portToWorker = onPort(async (worker, count) => {
+  for (let id = 0; id < count; id++) worker.postMessage(row(id));
+  worker.postMessage(null);
+  return (await once(worker, "message"))[0];
+});
+
+const channelFromWorker = (task) =>
+  onThreads(async (threads, count, { Chan }) => {
+    const ch = new Chan(CAPACITY);
+    const call = threads.go(task, ch, count);
+    const sum = await sumOfIds(ch);
+    await call;
+    return sum;
+  });
+
+const channelToWorker = onThreads(async (threads, count, { Chan }) => {
+  const ch = new Chan(CAPACITY);
+  const call = threads.go("consume", ch);
+  for (let id = 0; id < count; id++) await ch.send(row(id));
+  ch.close();
+  return call;
+});
+
+const PORT = "a bare MessagePort";
 
 export default [
   {
@@ -134,19 +186,47 @@ export default [
     name: "1 MB arguments, cloned",
     operations: 300,
     contenders: onEachPool(2 * THREADS, withMegabyte("call")),
+    targets: [{ peers, times: 0.95 }],
   },
   {
     name: "1 MB arguments, transferred",
     operations: 300,
     contenders: onEachPool(2 * THREADS, withMegabyte("move")),
+    targets: [{ peers, times: 0.95 }],
   },
   {
-    name: "values through a crossed channel",
-    operations: 20_000,
+    name: "rows from a worker through a crossed channel",
+    operations: 200_000,
     contenders: {
-      gopark: throughChannel("produce"),
-      "gopark, sendAll": throughChannel("produceAll"),
+      gopark: channelFromWorker("produce"),
+      "gopark, sendAll": channelFromWorker("produceAll"),
+      [PORT]: portFromWorker,
     },
+    targets: [{ peers: [PORT], times: 0.5 }],
+  },
+  {
+    name: "rows to a worker through a crossed channel",
+    operations: 200_000,
+    contenders: { gopark: channelToWorker, [PORT]: portToWorker },
+    targets: [{ peers: [PORT], times: 0.5 }],
+  },
+  {
+    name: "a stream of rows",
+    operations: 200_000,
+    contenders: {
+      gopark: onThreads((threads, count) => sumOfIds(threads.stream("rows", count))),
+      [PORT]: portFromWorker,
+    },
+    targets: [{ peers: [PORT], times: 1 }],
+  },
+  {
+    name: "a map of rows",
+    operations: 30_000,
+    contenders: {
+      ...onEachPool(1000, async (pool, id) => equal((await pool.call("echo", row(id))).id, id)),
+      gopark: onThreads((threads, count) => sumOfIds(threads.map("echo", rows(count)))),
+    },
+    targets: [{ peers, times: 5 }],
   },
   {
     name: "CPU time of an idle pool in one second",

@@ -20,6 +20,11 @@ export class RingBuffer<T> {
     return this.slots[this.head] as T;
   }
 
+  /** The value that has `index` older ones before it. There must be one. */
+  at(index: number): T {
+    return this.slots[(this.head + index) & (this.slots.length - 1)] as T;
+  }
+
   /** Removes the oldest value. The buffer must not be empty. */
   shift(): T {
     const head = this.head;

@@ -1,6 +1,9 @@
 /** What cloning does to a type. Types cannot see a `#private` field or tell a getter from a field. */
 
-/** Arrives as it left. Node's own classes are known by a member, so that this needs no Node types. */
+/**
+ * What arrives as it left. `Blob`, `KeyObject`, `X509Certificate`, `BlockList` and `Histogram` are
+ * known by their members, so that this needs no Node types.
+ */
 export type Whole =
   | string
   | number
@@ -15,11 +18,11 @@ export type Whole =
   | ArrayBuffer
   | SharedArrayBuffer
   | ArrayBufferView
-  | { readonly size: number; arrayBuffer(): unknown; slice(): unknown }
-  | { readonly type: string; equals(other: never): boolean; export(): unknown }
-  | { readonly fingerprint256: string; checkHost(name: never): unknown }
-  | { addSubnet(net: never, prefix: never): void }
-  | { percentileBigInt(percentile: never): bigint };
+  | Record<"size" | "arrayBuffer" | "slice", unknown>
+  | Record<"type" | "equals" | "export", unknown>
+  | Record<"fingerprint256" | "checkHost", unknown>
+  | Record<"addSubnet" | "addRange", unknown>
+  | Record<"percentileBigInt", unknown>;
 
 /** Any function or class. */
 export type Callable =
@@ -37,7 +40,7 @@ export type Cloned<T> = unknown extends T
           | Callable
           | symbol
           | PromiseLike<unknown>
-          | { readonly searchParams: unknown; toJSON(): string }
+          | Record<"searchParams" | "toJSON", unknown>
       ? never
       : T extends ReadonlyMap<infer K, infer V>
         ? Map<Cloned<K>, Cloned<V>>

@@ -13,9 +13,12 @@ export type {
   Crossing,
   Given,
   TaskArguments,
+  TaskItem,
   Tasks,
   ThreadOptions,
+  ThreadsMapOptions,
   ThreadsOptions,
   ThreadsStats,
+  Yielded,
 } from "./types.js";
 export { blocking, serve } from "./worker/serve.js";

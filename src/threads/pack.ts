@@ -12,7 +12,7 @@ import { describe } from "../runtime/arguments.js";
 import { findSource } from "../runtime/cancellation.js";
 import { cannotBeCloned, withoutStack } from "../runtime/errors.js";
 import { type Cargo, copyNatives } from "./natives.js";
-import { classIndexOf, type Field, type Wire } from "./repairs.js";
+import { classIndexOf, type Field, type Repair, type Wire } from "./repairs.js";
 
 /** About how many bytes take as long to clone as one property does. */
 const PROPERTY_WEIGHT = 16;
@@ -26,6 +26,8 @@ export interface Packed extends Cargo {
   /** How many objects there are, which bounds how deep they nest. */
   objects: number;
 }
+
+const NO_REPAIRS: readonly Repair[] = [];
 
 type Holder = Record<string | number, unknown>;
 
@@ -243,15 +245,37 @@ export function pack(value: unknown, move = false): Packed {
   return packed;
 }
 
-/** Like {@link pack}, but if `thrown` cannot cross, the error that says so goes instead. */
+/** Like {@link pack}, and it makes sure that this thread can post the copy. */
+function packShallow(value: unknown): Packed {
+  const packed = pack(value);
+  if (packed.objects > SURELY_SHALLOW) structuredClone(packed.value);
+  return packed;
+}
+
+/** A copy that can be posted with others, or `undefined` if `value` cannot cross. */
+export function tryPack(value: unknown): Packed | undefined {
+  try {
+    return packShallow(value);
+  } catch {
+    return undefined;
+  }
+}
+
+/** If `thrown` cannot cross, the error that says so goes instead. */
 export function packThrown(thrown: unknown): Packed {
   try {
-    const packed = pack(thrown);
-    if (packed.objects > SURELY_SHALLOW) structuredClone(packed.value);
-    return packed;
+    return packShallow(thrown);
   } catch (cause) {
     return pack(cannotCross(`the value thrown (${describe(thrown)})`, cause));
   }
+}
+
+/** The values as one array. */
+export function joinWires(values: readonly Packed[]): Wire {
+  const repairs: Repair[] = [];
+  for (const packed of values)
+    for (const repair of packed.repairs ?? NO_REPAIRS) repairs.push(repair);
+  return [values.map(({ value }) => value), repairs];
 }
 
 export function wireOf({ value, repairs }: Packed): Wire {

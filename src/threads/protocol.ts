@@ -7,8 +7,9 @@
  *   are each one {@link claim} of that ticket, so exactly one of them happens.
  * - A worker may block on home. Home never blocks on a worker.
  */
+import type { MessagePort } from "node:worker_threads";
 import type { Repair, Wire } from "./repairs.js";
-import { RING_BYTES } from "./result-ring.js";
+import { RING_BYTES } from "./ring.js";
 
 /** The size of a local run queue, as in Go. */
 export const QUEUE_SLOTS = 256;
@@ -20,11 +21,15 @@ export const MAIL = QUEUE_SLOTS;
 export const MAY_POLL = MAIL + 1;
 /** The worker's `threadId`, which tells it from a worker that it starts itself. */
 export const THREAD_ID = MAIL + 2;
+/** The number of the last request that home has carried out or parked. */
+export const HANDLED = MAIL + 3;
 /** The ticket of the call that is in its first synchronous run, or 0. */
 export const HOLDER = MAIL + 16;
 
-export function newCells(): Int32Array {
-  const length = HOLDER + 16;
+export const CELL_COUNT = HOLDER + 16;
+
+/** This many cells of new shared memory, with room for a `Ring` after them. */
+export function withRing(length: number): Int32Array {
   const memory = new SharedArrayBuffer(length * Int32Array.BYTES_PER_ELEMENT + RING_BYTES);
   return new Int32Array(memory, 0, length);
 }
@@ -46,10 +51,10 @@ export function claim(cells: Int32Array, seq: number): boolean {
   return Atomics.compareExchange(cells, slotOf(seq), ticket, 0) === ticket;
 }
 
-/** Stands for the argument at `index`, which crosses by reference. */
+/** Stands for the argument at `index`, which crosses by reference, or for a stream's channel. */
 export type Reference = { index: number } & (
   | { kind: "context"; deadlineAt: number }
-  | { kind: "chan"; cap: number }
+  | { kind: "chan" | "stream"; cap: number }
   | { kind: "atomic"; cell: Int32Array }
   | { kind: "background" | "nil" }
 );
@@ -62,7 +67,8 @@ export type PostedCall = [
 ];
 
 export interface ContextEnd {
-  index: number;
+  /** Which argument; `undefined` if the call itself was cancelled, which ends them all. */
+  index: number | undefined;
   timedOut: boolean;
   cause: Wire;
 }
@@ -73,11 +79,44 @@ export type Address = [seq: number, index: number];
 /** A case of a `select`. One that involves no channel is either ready or not. */
 export type CrossedCase = { recv: Address } | { send: Address; value: Wire } | boolean;
 
+/** The index of the one case that involves a channel, if no other case is ready; else -1. */
+export function onlyChannel(cases: readonly CrossedCase[]): number {
+  const index = cases.findIndex((one) => one !== false);
+  const alone = cases[index] !== true && cases.every((one, at) => at === index || one === false);
+  return alone ? index : -1;
+}
+
 export type Operation =
   | { name: "select"; cases: CrossedCase[]; poll: boolean }
   | { name: "recvMany"; chan: Address; value: number }
-  | { name: "tryRecv" | "len"; chan: Address }
-  | { name: "sendAll" | "trySend" | "close"; chan: Address; value: Wire };
+  | { name: "len" | "dropped"; chan: Address }
+  | { name: "sendAll" | "handOver" | "close"; chan: Address; value: Wire };
+
+/** The index of the oldest value that nobody has taken, or {@link FROZEN} once the loan is void. */
+export const LOAN_HEAD = 0;
+/** 1 once a worker has told home of a take, until home has looked. */
+export const LOAN_ANNOUNCED = 1;
+export const FROZEN = -1;
+
+/** Copies of the values in a channel's buffer, from index `from` on. */
+export interface Loan {
+  cells: Int32Array;
+  from: number;
+  values: Wire;
+}
+
+/** How many values the worker may have sent through an inlet in all. */
+export const INLET_LIMIT = 0;
+
+export interface InletEnd {
+  cells: Int32Array;
+  port: MessagePort;
+}
+
+export type InletMessage = [id: number, ...value: Wire];
+
+/** Comes with an answer, and lets the worker do the same again without asking. */
+export type Grant = Loan | InletEnd;
 
 export const CALLS = 0;
 export const CONTEXT_ENDED = 1;
@@ -88,7 +127,7 @@ export const PING = 5;
 export const QUIT = 6;
 
 export type Answer =
-  | [tag: typeof ANSWERED, id: number, value: Wire]
+  | [tag: typeof ANSWERED, id: number, value: Wire, grant?: Grant | undefined]
   | [tag: typeof REFUSED, id: number, error: Wire]
   | [tag: typeof WITHDRAWN, id: number];
 
@@ -116,6 +155,8 @@ export const HERALD = 15;
 export const RESULTS = 16;
 /** Whether the worker has output that home has not taken yet, and that an exit would lose. */
 export const PRINTING = 17;
+/** The worker has used a loan or an inlet. */
+export const USED = 18;
 
 /** A message that carries a value of the user's. */
 export type Parcel =
@@ -128,6 +169,7 @@ export type Herald = [tag: typeof HERALD, id: number, of: Parcel[0]];
 export type ToHome =
   | Parcel
   | Herald
+  | [tag: typeof USED, chan: Address]
   | [tag: typeof PASSED | typeof WITHDRAW, id: number]
   | [tag: typeof BLOCKING | typeof PRINTING, inside: boolean]
   | [tag: typeof READY | typeof PONG | typeof RESULTS];

@@ -2,7 +2,7 @@ import type { RecvChan, SendChan } from "../chan/types.js";
 import type { Context } from "../context/context.js";
 import type { Ctx } from "../runtime/cancellation.js";
 import type { AtomicInt } from "./atomic-int.js";
-import type { Cloneable } from "./cloned.js";
+import type { Cloneable, Cloned } from "./cloned.js";
 import type { ThreadLostError } from "./errors.js";
 
 /** An object whose members are all functions. */
@@ -36,6 +36,16 @@ export type Given<P extends unknown[]> = {
 export type TaskArguments<F> = F extends (...args: infer P) => unknown
   ? Given<P> | (number extends P["length"] ? never : [...Given<Required<P>>, ctx: Ctx])
   : never;
+
+/** What the task `F` yields, as it arrives; `never` if it is no generator. */
+export type Yielded<F> = F extends (...args: never[]) => infer R
+  ? Awaited<R> extends AsyncIterable<infer V> | Iterable<infer V>
+    ? Cloned<Awaited<V>>
+    : never
+  : never;
+
+/** The items that `Threads.map` takes for the task `F`; `never` if it needs more than one argument. */
+export type TaskItem<F> = F extends (item: infer I) => unknown ? Given<[I]>[0] : never;
 
 /** Passed on to each `Worker` of `node:worker_threads`, whose documentation describes them. */
 export interface ThreadOptions {
@@ -78,12 +88,25 @@ export interface ThreadsOptions {
    */
   stuckAfter?: number | undefined;
   /**
+   * Milliseconds without a call after which a thread ends. By default it never does, since its
+   * module state, and any goroutine that a call has left running, would end with it.
+   */
+  idleTimeout?: number | undefined;
+  /**
    * Takes the crash of a thread that no call has failed with. Without it, such a crash is an
    * unhandled rejection on this thread.
    */
   onError?: ((error: ThreadLostError) => void) | undefined;
   /** Passed on to each `Worker`. */
   workerOptions?: ThreadOptions | undefined;
+}
+
+/** Options for `Threads.map`. */
+export interface ThreadsMapOptions {
+  /** Cancels the calls, and ends the iteration with its error. */
+  ctx?: Ctx | undefined;
+  /** Whether results come in the order of their items, as by default, or as they are ready. */
+  ordered?: boolean | undefined;
 }
 
 /** A snapshot of a `Threads`. */

@@ -38,6 +38,15 @@ test("a failure that nobody handles is one unhandled rejection; a cancellation i
   expect([stdout, code]).toEqual(["boom\n", 0]);
 });
 
+test("a stream holds the process open until its loop is left", async () => {
+  const result = await script(`
+    const stream = pool.stream("run", "function* () { for (let n = 0; ; n++) yield n; }");
+    for await (const n of stream) if (n === 1000) break;
+    console.log("left");
+  `);
+  expect(result).toMatchObject({ stdout: "left\n", stderr: "", code: 0 });
+});
+
 test("a timeout is quiet only if the caller set it", async () => {
   const { stdout, code } = await script(`
     process.on("unhandledRejection", (error) => console.log(error.name, error.code));

@@ -213,7 +213,7 @@ describe("procs", () => {
     expect(startPool({ procs: 2 }).procs).toBe(2);
   });
 
-  test("raising it starts queued calls, and lowering it lets started ones finish", async () => {
+  test("raising it starts queued calls, and lowering it ends threads once their calls have", async () => {
     const pool = startPool({ procs: 1 });
     const gates = times(6, () => new Gate());
     const calls = gates.map((gate) => pool.go("hold", gate));
@@ -224,7 +224,7 @@ describe("procs", () => {
     for (const gate of gates) gate.open();
     expect(new Set(await Promise.all(calls)).size).toBe(6);
     expect(new Set(await Promise.all(times(500, () => pool.go("id")))).size).toBe(1);
-    expect(pool.stats()).toMatchObject({ procs: 1, threads: 4 });
+    expect(pool.stats()).toMatchObject({ procs: 1, threads: 1 });
   });
 });
 

@@ -1,4 +1,4 @@
-import { background, Chan, type Context, type SendChan } from "gopark";
+import { background, Chan, type Context, type RecvChan, type SendChan } from "gopark";
 import { serve, Threads, transfer } from "gopark/threads";
 import { expectTypeOf, test } from "vitest";
 
@@ -73,4 +73,24 @@ test("the types refuse, or show, what cloning loses", () => {
   pool.go("emit", new Chan<Point>());
   // @ts-expect-error it cannot cross
   pool.go("open", new URL("file:///"));
+});
+
+test("a stream has what its generator yields, and a map its function's item and result", () => {
+  const served = serve({
+    async *points(_ctx: Context, _count: number) {
+      yield new Point();
+    },
+    width: async (text: string) => text.length,
+    pair: (a: number, b: number) => a + b,
+  });
+  const pool = new Threads<typeof served>("work.js");
+  const points = pool.stream("points", signal, 3);
+  expectTypeOf(points).toEqualTypeOf<RecvChan<{ x: number }> & Disposable>();
+  expectTypeOf(pool.map("width", ["a"], { ctx })).toEqualTypeOf<AsyncIterableIterator<number>>();
+  expectTypeOf(new Threads("work.js").stream("any").recv()).resolves.toBeUnknown();
+  new Threads("work.js").map("any", [1, "a"]);
+  // @ts-expect-error the wrong kind of item
+  pool.map("width", [1]);
+  // @ts-expect-error it needs two arguments
+  pool.map("pair", [1]);
 });

@@ -30,8 +30,6 @@ function isStarting(thread: Thread): boolean {
 
 export class Balancer {
   steals = 0;
-  /** The thread that each call with a context is on, for its cancellation to find. */
-  readonly whereabouts = new WeakMap<Call, Thread>();
   /** The global run queue. Calls that come back from a thread are older, and go first. */
   private readonly returned = new WaitQueue<Call>();
   private readonly fresh = new WaitQueue<Call>();
@@ -137,13 +135,8 @@ export class Balancer {
       // It travels alone, so that if it is what kills threads it takes no other call with it.
       if (call.threadsLost > 0) best.queue.window = 1;
       this.dequeue(call);
-      this.assign(call, best);
+      best.stage(call);
     }
-  }
-
-  private assign(call: Call, thread: Thread): void {
-    if (call.governors !== undefined) this.whereabouts.set(call, thread);
-    thread.stage(call);
   }
 
   /** Moves half of the longest of the queues, as `offered` shows them, to `thief`. */
@@ -161,7 +154,7 @@ export class Balancer {
       this.steals++;
       // A pinned call must not come to rest behind another.
       if (call.pinned && !isIdle(thief)) this.enqueue(call, this.returned);
-      else this.assign(call, thief);
+      else thief.stage(call);
     }
   }
 

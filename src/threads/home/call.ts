@@ -10,9 +10,10 @@ import type { Waiter } from "../../runtime/wait-queue.js";
 import { AtomicInt } from "../atomic-int.js";
 import { cannotCross, isCtx, isScalar, pack, packThrown, wireOf } from "../pack.js";
 import type { ContextEnd, PostedCall, Reference } from "../protocol.js";
+import type { Guest } from "./shared-buffer.js";
 
 /** A context among a call's arguments. */
-export interface Governor {
+export interface ContextArgument {
   readonly index: number;
   readonly ctx: Ctx;
   readonly source: CancelSource;
@@ -25,7 +26,7 @@ function contextOf(ctx: Ctx): Context {
   return "deadline" in ctx && "cause" in ctx ? (ctx as Context) : asContext(ctx);
 }
 
-export function endOf({ index, ctx, source }: Governor): ContextEnd {
+export function endOf({ index, ctx, source }: ContextArgument): ContextEnd {
   const context = contextOf(ctx);
   const cause = context.cause();
   return {
@@ -35,23 +36,36 @@ export function endOf({ index, ctx, source }: Governor): ContextEnd {
   };
 }
 
+/** What a call that is cancelled by itself, not by a context, sees on each of its contexts. */
+export const ALL_ENDED: ContextEnd = {
+  index: undefined,
+  timedOut: false,
+  cause: [undefined, undefined],
+};
+
 /** After this many, a call waits for an idle thread and stays there. Each costs a copy. */
 const MAX_RECALLS = 4;
 
-/** Home's record of one `Threads.go`. It is in the global run queue, on a thread, or over. */
+/** Home's record of one call. It is in the global run queue, on a thread, or over. */
 export class Call extends Wait {
   /** Kept until the call is known to have started, so that it can be posted to another thread. */
   payload: PostedCall | undefined;
   /** Posting moves these, so a call that has any is posted only once. */
   transfers: ArrayBuffer[] | undefined = undefined;
-  governors: Governor[] | undefined = undefined;
+  contexts: ContextArgument[] | undefined = undefined;
   /** By argument index. */
   channels: Receiver<unknown>[] | undefined = undefined;
+  /** Which of those takes what its function yields. */
+  streamIndex = -1;
+  /** By argument index, for the buffered channels that it has used. */
+  guests: Guest[] | undefined = undefined;
   /** Withdraws each operation that is parked on one of those. */
   operations: Set<() => void> | undefined = undefined;
   /** Its place in the global run queue. */
   place: Waiter<Call> | undefined = undefined;
-  /** Its number on the thread that it was last posted to. */
+  /** The thread that it was last posted to. */
+  thread: object | undefined = undefined;
+  /** Its number there. */
   seq = 0;
   /** How many threads have died with it in their queue, and no started call to account for it. */
   threadsLost = 0;
@@ -101,6 +115,25 @@ export class Call extends Wait {
     }
   }
 
+  /** Makes it a stream: the values that its function yields go to `channel`. */
+  pourInto(channel: Receiver<unknown>): void {
+    const payload = this.payload as PostedCall;
+    const index = payload[1].length;
+    this.channels ??= [];
+    this.channels[index] = channel;
+    payload[2] ??= [];
+    payload[2].push({ index, kind: "stream", cap: channel.cap });
+    this.streamIndex = index;
+  }
+
+  /** Withdraws its parked operations, and takes back what let it do others by itself. */
+  leaveChannels(): void {
+    if (this.channels === undefined) return;
+    for (const withdraw of this.operations ?? []) withdraw();
+    for (const guest of this.guests ?? []) guest?.leave();
+    this.channels = this.guests = this.operations = undefined;
+  }
+
   private refer(arg: unknown, index: number): Reference | undefined {
     if (arg instanceof AtomicInt) return { index, kind: "atomic", cell: arg.cell };
     if (arg instanceof Receiver) {
@@ -113,8 +146,8 @@ export class Call extends Wait {
     const source = sourceOf(arg as Ctx);
     if (source === NEVER) return { index, kind: "background" };
     liveSource(arg as Ctx);
-    this.governors ??= [];
-    this.governors.push({ index, ctx: arg as Ctx, source });
+    this.contexts ??= [];
+    this.contexts.push({ index, ctx: arg as Ctx, source });
     const deadlineAt =
       contextOf(arg as Ctx)
         .deadline()
@@ -124,7 +157,7 @@ export class Call extends Wait {
 
   /** Stops watching its contexts, and lets go of its arguments. */
   release(): void {
-    if (this.governors !== undefined) for (const governor of this.governors) governor.stop?.();
-    this.payload = this.transfers = this.governors = undefined;
+    if (this.contexts !== undefined) for (const context of this.contexts) context.stop?.();
+    this.payload = this.transfers = this.contexts = this.thread = undefined;
   }
 }

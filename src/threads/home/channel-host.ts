@@ -1,25 +1,45 @@
 /** Runs one worker's operations on crossed channels as local ones, and answers each exactly once. */
+import type { TransferListItem } from "node:worker_threads";
+import { Offer } from "../../chan/cases.js";
 import { Chan } from "../../chan/chan.js";
-import type { Channel } from "../../chan/channel.js";
+import { type Channel, selected } from "../../chan/channel.js";
 import { receive } from "../../chan/receive.js";
 import { type Receiver, state } from "../../chan/receiver.js";
 import { select } from "../../chan/select.js";
 import type { SelectCase } from "../../chan/select-types.js";
+import { send, sendAll } from "../../chan/send.js";
 import type { Context } from "../../context/context.js";
 import { background, withCancel } from "../../context/derive.js";
-import { cannotCross, type Packed, pack, packThrown, SURELY_SHALLOW, wireOf } from "../pack.js";
+import { sourceOf } from "../../runtime/cancellation.js";
+import { Wait } from "../../runtime/wait.js";
+import { waitKind } from "../../runtime/wait-queue.js";
+import { cannotCross, joinWires, pack, packThrown, transfersOf, tryPack, wireOf } from "../pack.js";
 import {
   type Address,
   ANSWERED,
   type Answer,
   type CrossedCase,
+  type Grant,
   type Operation,
+  onlyChannel,
   REFUSED,
   WITHDRAWN,
 } from "../protocol.js";
 import { unpack, type Wire } from "../repairs.js";
 import type { Call } from "./call.js";
 import type { LocalQueue } from "./local-queue.js";
+import { Guest } from "./shared-buffer.js";
+
+const YIELDING = waitKind("Threads.stream");
+
+/** A plain send or receive on a buffered channel, which the worker could have done by itself. */
+interface Routine {
+  call: Call;
+  guest: Guest;
+  receives: boolean;
+  /** Which case of the `select` it is. */
+  index: number;
+}
 
 function addressesOf(operation: Operation): Address[] {
   if (operation.name !== "select") return [operation.chan];
@@ -28,30 +48,22 @@ function addressesOf(operation: Operation): Address[] {
   );
 }
 
-/** The values of a `recvMany`, packed as they were taken. */
-class Batch {
-  constructor(readonly values: Packed[]) {}
-
-  wire(): Wire {
-    const { values } = this;
-    return [values.map(({ value }) => value), values.flatMap(({ repairs }) => repairs ?? [])];
-  }
+/** The result of an operation, packed as it was taken. */
+class Prepacked {
+  constructor(readonly wire: Wire) {}
 }
 
-function tryPack(value: unknown): Packed | undefined {
-  try {
-    const packed = pack(value);
-    if (packed.objects > SURELY_SHALLOW) structuredClone(packed.value);
-    return packed;
-  } catch {
-    return undefined;
-  }
+/** Sends `value` without making the buffer longer: it waits until a receiver has made way for it. */
+function handOver(channel: Channel<unknown>, value: unknown, ctx: Context): Promise<void> {
+  channel.sharing?.before("send");
+  if (channel.receivers.head !== undefined) return send(channel, value, ctx);
+  return new Wait<void>().join(channel.senders, value).park(YIELDING, sourceOf(ctx));
 }
 
 /** `recvMany`, but a value that cannot cross fails a receive of its own and takes none with it. */
 function recvMany(channel: Channel<unknown>, max: number, ctx: Context): Promise<unknown> {
-  const { buffer, senders } = channel;
   return receive(channel, ctx, (first, ok) => {
+    const { buffer, senders } = channel;
     const head = ok ? tryPack(first) : undefined;
     if (head === undefined) return ok ? [first] : [];
     const values = [head];
@@ -61,8 +73,16 @@ function recvMany(channel: Channel<unknown>, max: number, ctx: Context): Promise
       channel.take();
       values.push(next);
     }
-    return new Batch(values);
+    return new Prepacked(joinWires(values));
   });
+}
+
+function grantAfter(
+  { call, guest, receives }: Routine,
+  outcome: { ok: boolean },
+): Grant | undefined {
+  if (call.settled || !outcome.ok) return undefined;
+  return receives ? guest.afterReceive() : guest.afterSend();
 }
 
 export class ChannelHost {
@@ -70,13 +90,23 @@ export class ChannelHost {
 
   constructor(
     private readonly queue: LocalQueue,
-    private readonly post: (answer: Answer) => void,
+    private readonly post: (answer: Answer, transfers?: TransferListItem[]) => void,
   ) {}
 
   run(id: number, operation: Operation): void {
     const calls = addressesOf(operation).map(([seq]) => this.queue.find(seq));
     if (!calls.every((call): call is Call => call?.settled === false)) {
       this.post([WITHDRAWN, id]);
+      return;
+    }
+    const routine = this.routineOf(operation);
+    const copy = routine?.receives ? routine.guest.takeCopy() : undefined;
+    if (copy !== undefined) {
+      this.answer(
+        id,
+        new Prepacked([selected(copy.value, true, routine?.index), copy.repairs]),
+        routine,
+      );
       return;
     }
     const [ctx, cancel] = withCancel(background());
@@ -104,7 +134,7 @@ export class ChannelHost {
     outcome.then(
       (value) => {
         forget();
-        this.answer(id, value);
+        this.answer(id, value, routine);
       },
       (error) => {
         forget();
@@ -112,6 +142,10 @@ export class ChannelHost {
         else this.refuse(id, error);
       },
     );
+  }
+
+  catchUp([seq, index]: Address): void {
+    this.queue.find(seq)?.guests?.[index]?.catchUp();
   }
 
   /** Does nothing if the operation has taken effect: its answer is then on the way. */
@@ -123,12 +157,30 @@ export class ChannelHost {
     this.post([REFUSED, id, wireOf(packThrown(error))]);
   }
 
-  private answer(id: number, value: unknown): void {
+  private answer(id: number, value: unknown, routine?: Routine): void {
     try {
-      this.post([ANSWERED, id, value instanceof Batch ? value.wire() : wireOf(pack(value))]);
+      const packed = value instanceof Prepacked ? undefined : pack(value);
+      const wire = packed === undefined ? (value as Prepacked).wire : wireOf(packed);
+      const grant = routine && grantAfter(routine, wire[0] as { ok: boolean });
+      const transfers = grant && "port" in grant ? [grant.port] : packed && transfersOf(packed);
+      this.post([ANSWERED, id, wire, grant], transfers);
     } catch (cause) {
       this.refuse(id, cannotCross("the value received", cause));
     }
+  }
+
+  private routineOf(operation: Operation): Routine | undefined {
+    if (operation.name !== "select") return undefined;
+    const index = onlyChannel(operation.cases);
+    if (index < 0) return undefined;
+    const [address] = addressesOf(operation) as [Address];
+    const channel = this.receiver(address)[state];
+    if (channel.capacity === 0) return undefined;
+    const call = this.queue.find(address[0]) as Call;
+    call.guests ??= [];
+    const guest = call.guests[address[1]] ?? new Guest(channel);
+    call.guests[address[1]] = guest;
+    return { call, guest, receives: "recv" in (operation.cases[index] as object), index };
   }
 
   private perform(operation: Operation, ctx: Context): unknown {
@@ -141,31 +193,31 @@ export class ChannelHost {
       case "recvMany":
         return recvMany(this.receiver(operation.chan)[state], operation.value, ctx);
       case "sendAll":
-        return this.sender(operation.chan).sendAll(unpack(...operation.value) as unknown[], ctx);
-      case "trySend":
-        return this.sender(operation.chan).trySend(unpack(...operation.value));
-      case "tryRecv":
-        return this.receiver(operation.chan).tryRecv();
+        return sendAll(this.sender(operation.chan), unpack(...operation.value) as unknown[], ctx);
+      case "handOver":
+        return handOver(this.sender(operation.chan), unpack(...operation.value), ctx);
       case "len":
-        return this.receiver(operation.chan).len;
+      case "dropped":
+        return Reflect.get(this.receiver(operation.chan), operation.name);
       case "close":
-        return this.sender(operation.chan).close(unpack(...operation.value));
+        return this.sender(operation.chan).close(unpack(...operation.value) ?? undefined);
     }
   }
 
   private caseOf(crossed: CrossedCase): SelectCase {
     if (typeof crossed === "boolean") return crossed && AbortSignal.abort(null);
     if ("recv" in crossed) return this.receiver(crossed.recv);
-    return this.sender(crossed.send).sendCase(unpack(...crossed.value));
+    return new Offer(this.sender(crossed.send), unpack(...crossed.value));
   }
 
   private receiver([seq, index]: Address): Receiver<unknown> {
     return this.queue.find(seq)?.channels?.[index] as Receiver<unknown>;
   }
 
-  private sender(address: Address): Chan<unknown> {
+  private sender(address: Address): Channel<unknown> {
     const chan = this.receiver(address);
-    if (chan instanceof Chan) return chan;
+    const isOwnStream = this.queue.find(address[0])?.streamIndex === address[1];
+    if (chan instanceof Chan || isOwnStream) return chan[state];
     throw new TypeError("a receive-only channel cannot be sent on or closed");
   }
 }

@@ -1,6 +1,6 @@
 import { ThreadLostError } from "../errors.js";
 import type { Call } from "./call.js";
-import type { ThreadEnd } from "./thread.js";
+import type { ThreadEnd } from "./thread-end.js";
 
 export function lossOf(subject: string, { fate, cause }: ThreadEnd): ThreadLostError {
   return new ThreadLostError(`${subject} ${fate}`, cause === undefined ? undefined : { cause });

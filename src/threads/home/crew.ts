@@ -6,8 +6,10 @@
  */
 import { realNow } from "../../runtime/event-loop.js";
 import { ThreadLostError } from "../errors.js";
+import { RealTimer } from "./real-timer.js";
 import type { Settings } from "./settings.js";
-import { Thread, type ThreadEnd, type ThreadEvents } from "./thread.js";
+import { Thread, type ThreadEvents } from "./thread.js";
+import type { ThreadEnd } from "./thread-end.js";
 
 /** Milliseconds before starting a thread is tried again. */
 const RETRY_AFTER = 1000;
@@ -20,6 +22,9 @@ export class Crew {
   /** Why the last thread did not start. */
   private failure: Error | undefined = undefined;
   private failedAt = 0;
+  /** The threads that were left without a P when `procs` was lowered. */
+  private readonly surplus = new Set<Thread>();
+  private readonly idleTimer = new RealTimer(() => this.endLongIdle());
   /** The entry file has worked, or has only been slow. */
   private worthRetrying = false;
 
@@ -40,8 +45,10 @@ export class Crew {
   /** Gives a vacant P to a spare or to a new thread. False if there is neither. */
   hire(): boolean {
     const thread = this.bestSpare() ?? this.start();
-    if (thread !== undefined) this.holders.push(thread);
-    return thread !== undefined;
+    if (thread === undefined) return false;
+    this.holders.push(thread);
+    this.surplus.delete(thread);
+    return true;
   }
 
   /** Takes the P from a thread that is away, unless no other thread could take it on. */
@@ -55,27 +62,54 @@ export class Crew {
     this.holders = this.holders.filter((holder) => holder !== thread);
   }
 
-  /** Takes the Ps beyond `procs` from the threads that have least to do, and returns those. */
+  /** `procs` was lowered. Takes the Ps beyond it from the least busy threads, and returns those. */
   shed(): Thread[] {
-    return this.holders.sort((a, b) => b.queue.load - a.queue.load).splice(this.settings.procs);
+    const shed = this.holders
+      .sort((a, b) => b.queue.load - a.queue.load)
+      .splice(this.settings.procs);
+    const spares = [...this.threads].filter(
+      (one) => one.phase !== "ending" && !this.holders.includes(one),
+    );
+    for (const thread of spares.slice(this.vacancies)) this.surplus.add(thread);
+    return shed;
   }
 
-  /** Ends idle spares while there are more threads than `maxThreads`, which follows `procs`. */
+  /** Ends the surplus threads that have become idle, and starts the clock for other idle ones. */
   trim(): void {
-    if (this.threads.size <= this.settings.maxThreads) return;
-    const living = [...this.threads].filter((thread) => thread.phase !== "ending");
-    const idle = living.filter((one) => one.queue.load === 0 && !this.holders.includes(one));
-    const surplus = Math.max(0, living.length - this.settings.maxThreads);
-    for (const thread of idle.slice(0, surplus)) thread.quit();
+    if (this.surplus.size > 0)
+      for (const thread of this.surplus) if (thread.queue.load === 0) thread.quit();
+    const { idleTimeout } = this.settings;
+    if (idleTimeout === Infinity) return;
+    for (const thread of this.threads) {
+      if (thread.phase !== "ready" || thread.queue.load > 0) continue;
+      thread.idleSince ??= realNow();
+      this.idleTimer.arm(thread.idleSince + idleTimeout - realNow());
+    }
+  }
+
+  stop(): void {
+    this.idleTimer.clear();
   }
 
   /** Takes note of a thread that will run nothing more. */
   lose(thread: Thread, { fate, cause, slow }: ThreadEnd): void {
     const wanted = this.holders.includes(thread);
     this.release(thread);
+    this.surplus.delete(thread);
     if (thread.served || slow) this.worthRetrying = true;
     if (!thread.served && wanted)
       this.failToStart(`the thread ${fate} before it could serve()`, cause);
+  }
+
+  private endLongIdle(): void {
+    const now = realNow();
+    let next = Infinity;
+    for (const thread of this.threads) {
+      const left = (thread.idleSince ?? Infinity) + this.settings.idleTimeout - now;
+      if (left <= 0) thread.quit();
+      else next = Math.min(next, left);
+    }
+    if (next < Infinity) this.idleTimer.arm(next);
   }
 
   private bestSpare(): Thread | undefined {

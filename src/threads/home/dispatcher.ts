@@ -2,23 +2,26 @@
  * The life of a call, from `go` to its one outcome, and of the pool, up to its close.
  *
  * - A call settles once. Whatever comes second, result or cancellation, finds it settled.
- * - The process is held open exactly while a call is unsettled or a close is under way.
+ * - The process is held open exactly while a wanted call is unsettled or a close is under way.
  */
 import { MessageChannel } from "node:worker_threads";
 import { watch } from "../../runtime/cancellation.js";
+import { afterTurn } from "../../runtime/event-loop.js";
 import { excuseIfQuiet } from "../../runtime/failures.js";
 import { schedule, settled } from "../../runtime/scheduler.js";
 import { wakeAll } from "../../runtime/wait.js";
 import { WaitQueue, waitKind } from "../../runtime/wait-queue.js";
+import { PoolClosedError } from "../../tasks/errors.js";
 import { ThreadLostError } from "../errors.js";
 import type { ThreadsStats } from "../types.js";
 import { Balancer } from "./balancer.js";
-import { type Call, endOf, type Governor } from "./call.js";
+import { ALL_ENDED, type Call, type ContextArgument, endOf } from "./call.js";
 import { Crashes, lossOf } from "./crashes.js";
 import { Crew } from "./crew.js";
 import { FREEZE_PROOF, RealTimer } from "./real-timer.js";
 import type { Settings } from "./settings.js";
-import type { Thread, ThreadEnd, ThreadEvents } from "./thread.js";
+import type { Thread, ThreadEvents } from "./thread.js";
+import type { ThreadEnd } from "./thread-end.js";
 import { TERMINATE_AFTER } from "./watchdog.js";
 
 const CALLING = waitKind("Threads.go");
@@ -38,10 +41,12 @@ export class Dispatcher implements ThreadEvents {
   /** Only its `ref` is used: one handle to switch is cheaper than one for each thread. */
   private readonly anchor = new MessageChannel().port1;
   private readonly closeTimer = new RealTimer(() => this.advanceClose(true), FREEZE_PROOF);
+  private readonly unwanted = new Set<Call>();
   private unsettled = 0;
   private preemptions = 0;
   private deathsSinceResult = 0;
   private changePending = false;
+  private changedThisTurn = false;
 
   constructor(readonly settings: Settings) {
     this.crashes = new Crashes(settings.entry, settings.onError);
@@ -49,32 +54,55 @@ export class Dispatcher implements ThreadEvents {
     this.balancer = new Balancer(this.crew, () => this.changed());
   }
 
-  submit(call: Call): Promise<unknown> {
-    if (this.unsettled++ === 0) this.anchor.ref();
-    const promise = call.park(CALLING, undefined);
-    if (call.governors !== undefined) {
-      for (const governor of call.governors) {
-        governor.stop = watch(governor.source, () => this.cancel(call, governor));
+  submit(call: Call): void {
+    if (this.unsettled++ === this.unwanted.size) this.holdProcess();
+    call.park(CALLING, undefined);
+    if (call.contexts !== undefined) {
+      for (const context of call.contexts) {
+        context.stop = watch(context.source, () =>
+          this.cancel(call, context.source.reason(), context),
+        );
       }
     }
     this.balancer.enqueue(call);
-    if (this.changePending) return promise;
     // A free thread starts at once, even if the caller goes on computing. Other calls are batched.
-    if (this.balancer.hasFreeProc) this.changed();
+    if (this.balancer.waiting === 1 && this.balancer.hasFreeProc) this.changed();
     else this.changeSoon();
-    return promise;
+  }
+
+  /** Rejects `call` with `error`, which is that of `context` if one of its contexts has ended. */
+  cancel(call: Call, error: unknown, context?: ContextArgument): void {
+    // One cancellation may end two of its contexts, and the first may have withdrawn it.
+    if (call.settled && (context === undefined || call.contexts === undefined)) return;
+    const thread = call.place === undefined ? (call.thread as Thread) : undefined;
+    if (thread === undefined || thread.queue.withdraw(call)) {
+      this.finished(call, error, true);
+    } else {
+      this.settle(call, error, true);
+      thread.cancel(call, context === undefined ? ALL_ENDED : endOf(context));
+    }
+    this.changeSoon();
+  }
+
+  /** A call that nobody waits for does not hold the process open, and `close` cancels it. */
+  setWanted(call: Call, wanted: boolean): void {
+    if (wanted ? !this.unwanted.delete(call) : call.settled) return;
+    if (!wanted) this.unwanted.add(call);
+    this.holdProcess();
+    if (this.phase === "draining") this.changeSoon();
   }
 
   setProcs(procs: number): void {
+    const before = this.settings.procs;
     this.settings.setProcs(procs);
-    for (const thread of this.crew.shed()) this.balancer.recall(thread);
+    if (procs < before) for (const thread of this.crew.shed()) this.balancer.recall(thread);
     this.changed();
   }
 
   close(): void {
     if (this.phase !== "open") return;
     this.phase = "draining";
-    this.anchor.ref();
+    this.holdProcess();
     this.changed();
   }
 
@@ -157,6 +185,7 @@ export class Dispatcher implements ThreadEvents {
 
   changed(): void {
     const { balancer, crew } = this;
+    this.changePending = false;
     balancer.balance();
     if (balancer.waiting > 0 && crew.startFailure) this.rejectWaiting(crew.startFailure);
     this.crashes.review();
@@ -164,35 +193,35 @@ export class Dispatcher implements ThreadEvents {
     if (this.phase !== "open") this.advanceClose(false);
   }
 
-  private changeSoon(): void {
-    if (this.changePending) return;
-    this.changePending = true;
-    settled.then(() => {
-      this.changePending = false;
-      this.changed();
-    });
+  private holdProcess(): void {
+    if (this.phase !== "open" || this.unsettled > this.unwanted.size) this.anchor.ref();
+    else this.anchor.unref();
   }
 
-  private cancel(call: Call, governor: Governor): void {
-    // One cancellation may end two of its contexts, and the first has then withdrawn it.
-    if (call.governors === undefined) return;
-    const error = governor.source.reason();
-    const thread = call.place === undefined ? this.balancer.whereabouts.get(call) : undefined;
-    if (thread === undefined || thread.queue.withdraw(call)) {
-      this.finished(call, error, true);
-    } else {
-      this.settle(call, error, true);
-      thread.cancel(call, endOf(governor));
-    }
-    this.changeSoon();
+  /**
+   * In a microtask, and after that at the end of the turn. Goroutines that make a call each are often
+   * resumed one at a time, and would otherwise pay for a message each.
+   */
+  private changeSoon(): void {
+    this.changePending = true;
+    if (this.changedThisTurn) return;
+    this.changedThisTurn = true;
+    const change = (): void => {
+      if (this.changePending) this.changed();
+    };
+    settled.then(change);
+    afterTurn(() => {
+      this.changedThisTurn = false;
+      change();
+    });
   }
 
   private settle(call: Call, outcome: unknown, failed: boolean): void {
     if (call.settled) return;
     call.settled = true;
-    if (call.operations !== undefined) for (const withdraw of call.operations) withdraw();
-    call.channels = call.operations = undefined;
-    if (--this.unsettled === 0 && this.phase === "open") this.anchor.unref();
+    call.leaveChannels();
+    if (call.streamIndex >= 0) this.unwanted.delete(call);
+    if (--this.unsettled === this.unwanted.size) this.holdProcess();
     call.unpark(undefined);
     if (!failed) {
       call.ready(outcome);
@@ -207,6 +236,7 @@ export class Dispatcher implements ThreadEvents {
   private advanceClose(timedOut: boolean): void {
     const { closeTimer } = this;
     const threads = [...this.crew.threads];
+    for (const call of this.unwanted) this.cancel(call, new PoolClosedError());
     if (this.phase === "draining" && this.unsettled === 0) {
       this.phase = "lingering";
       closeTimer.arm(this.settings.stuckAfter);
@@ -215,6 +245,7 @@ export class Dispatcher implements ThreadEvents {
       if (!timedOut && threads.some((thread) => thread.runsCancelledCalls())) return;
       this.phase = "ending";
       this.balancer.stop();
+      this.crew.stop();
       closeTimer.clear();
       // Time to quit, and then to be terminated. Only a native call can outlast both.
       closeTimer.arm(2 * TERMINATE_AFTER);

@@ -48,18 +48,29 @@ export class Settings {
   /** Milliseconds in which an entry file must call `serve`. One that never does may not exit. */
   readonly startLimit: number;
   readonly onError: ThreadsOptions["onError"];
+  readonly idleTimeout: number;
   procs = 1;
   private readonly threadLimit: number | undefined;
 
   constructor(entry: string | { readonly href: string }, options: ThreadsOptions) {
     this.entry = entryOf(entry);
-    checkOptions(options, ["procs", "maxThreads", "stuckAfter", "onError", "workerOptions"]);
+    checkOptions(options, [
+      "procs",
+      "maxThreads",
+      "stuckAfter",
+      "idleTimeout",
+      "onError",
+      "workerOptions",
+    ]);
     const { maxThreads, stuckAfter = STUCK_AFTER, workerOptions = {} as ThreadOptions } = options;
     if (maxThreads !== undefined) checkLimit("maxThreads", maxThreads, 1);
     checkPositive("stuckAfter", stuckAfter);
     checkOptions(workerOptions, WORKER_OPTIONS);
     if (options.onError !== undefined) checkFunction("onError", options.onError);
     this.onError = options.onError;
+    const { idleTimeout = Infinity } = options;
+    checkPositive("idleTimeout", idleTimeout);
+    this.idleTimeout = idleTimeout;
     this.threadLimit = maxThreads;
     this.stuckAfter = stuckAfter;
     this.startLimit = Math.max(stuckAfter, STUCK_AFTER);

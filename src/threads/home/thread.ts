@@ -2,20 +2,21 @@ import {
   MessageChannel,
   type MessagePort,
   receiveMessageOnPort,
+  type TransferListItem,
   type Worker,
 } from "node:worker_threads";
-import { describe } from "../../runtime/arguments.js";
 import { realNow } from "../../runtime/event-loop.js";
 import { cannotCross } from "../pack.js";
 import * as wire from "../protocol.js";
 import { unpack } from "../repairs.js";
-import { ResultRing } from "../result-ring.js";
+import { Ring } from "../ring.js";
 import type { Call } from "./call.js";
 import { ChannelHost } from "./channel-host.js";
 import { LocalQueue } from "./local-queue.js";
 import { FREEZE_PROOF, RealTimer } from "./real-timer.js";
 import type { Settings } from "./settings.js";
 import { startWorker } from "./start-worker.js";
+import { endOfExit, type ThreadEnd } from "./thread-end.js";
 import { TERMINATE_AFTER, Watchdog, type Watched } from "./watchdog.js";
 
 /** Messages read at one go. Reading them directly costs half of what an event for each would. */
@@ -23,21 +24,6 @@ const DRAIN_LIMIT = 1024;
 
 /** Reading a message may take this many times as long as writing it did. */
 const READING_FACTOR = 10;
-
-/** A worker can throw anything, and `String` throws on some objects. */
-function describeCrash(thrown: unknown): string {
-  return typeof thrown?.toString === "function" ? String(thrown) : describe(thrown);
-}
-
-export interface ThreadEnd {
-  /** Completes the sentence "the thread …". */
-  fate: string;
-  cause?: unknown;
-  /** Nobody asked for this end, so somebody must hear of it. */
-  crash?: boolean;
-  /** It was given up for being slow to load, which the next thread may not be. */
-  slow?: boolean;
-}
 
 /** What a thread tells the scheduler. */
 export interface ThreadEvents {
@@ -61,12 +47,16 @@ export class Thread implements Watched {
   phase: "starting" | "ready" | "ending" = "starting";
   /** Whether the entry file got as far as serving. */
   served = false;
-  private readonly cells = wire.newCells();
+  /** When it was first seen with no call, if there is an `idleTimeout`. */
+  idleSince: number | undefined = undefined;
+  private readonly cells = wire.withRing(wire.CELL_COUNT);
   readonly queue = new LocalQueue(this.cells);
-  private readonly results = new ResultRing(this.cells);
+  private readonly results = new Ring(this.cells);
   private readonly worker: Worker;
   private readonly port: MessagePort;
-  private readonly host = new ChannelHost(this.queue, (answer) => this.answer(answer));
+  private readonly host = new ChannelHost(this.queue, (answer, transfers) =>
+    this.answer(answer, transfers),
+  );
   private readonly watchdog: Watchdog;
   /** Limits how long starting, and later quitting, may take. */
   private readonly patience = new RealTimer(() => this.outOfPatience(), FREEZE_PROOF);
@@ -107,8 +97,7 @@ export class Thread implements Watched {
     this.worker.on("exit", (code) => {
       // Results that were posted before the end have not been delivered yet.
       this.read(Infinity);
-      const fate = crash ? `failed with ${describeCrash(crash.error)}` : `exited with code ${code}`;
-      const end = { fate, cause: crash?.error, crash: crash !== undefined || code !== 0 };
+      const end = endOfExit(code, crash);
       if (this.phase !== "ending") this.lose(end);
       else if (crash !== undefined) events.crashed(end);
       this.patience.clear();
@@ -127,6 +116,8 @@ export class Thread implements Watched {
   /** Puts `call` in the local run queue. The worker hears of it at the next {@link flush}. */
   stage(call: Call): void {
     this.queue.push(call);
+    call.thread = this;
+    this.idleSince = undefined;
     this.batch ??= [wire.CALLS];
     (this.batch as unknown[]).push(call.payload);
     // Only an idle thread is given a call with transfers, so there is one at most.
@@ -230,13 +221,13 @@ export class Thread implements Watched {
     this.events.lost(this, end);
   }
 
-  private post(message: wire.ToWorker, transfers?: ArrayBuffer[]): void {
+  private post(message: wire.ToWorker, transfers?: TransferListItem[]): void {
     this.port.postMessage(message, transfers);
     Atomics.add(this.cells, wire.MAIL, 1);
   }
 
-  private answer(answer: wire.Answer): void {
-    this.post(answer);
+  private answer(answer: wire.Answer, transfers?: TransferListItem[]): void {
+    this.post(answer, transfers);
     Atomics.notify(this.cells, wire.MAIL);
   }
 
@@ -267,17 +258,22 @@ export class Thread implements Watched {
       this.receive(next.message);
     }
     // Last, since any of those messages may have announced results.
-    if (this.phase !== "ending") this.results.read(this.returned);
+    if (this.phase === "ending") return;
+    this.results.listen();
+    const entries = this.results.read();
+    // Each is a call's number and its result, or the number negated for `undefined`.
+    for (let at = 0; at < entries.length; ) {
+      const seq = entries[at++] as number;
+      this.finish(Math.abs(seq), seq < 0 ? undefined : entries[at++], false);
+    }
   }
-
-  private readonly returned = (seq: number, value: unknown): void => this.finish(seq, value, false);
 
   private receive(message: wire.ToHome): void {
     if (this.phase === "ending") return;
     this.herald = undefined;
     switch (message[0]) {
       case wire.RETURNED:
-        this.returned(message[1], unpack(...message[2]));
+        this.finish(message[1], unpack(...message[2]), false);
         break;
       case wire.THREW:
         this.finish(message[1], unpack(...message[2]), true);
@@ -287,6 +283,10 @@ export class Thread implements Watched {
         break;
       case wire.REQUEST:
         this.host.run(message[1], message[2]);
+        Atomics.store(this.cells, wire.HANDLED, message[1]);
+        break;
+      case wire.USED:
+        this.host.catchUp(message[1]);
         break;
       case wire.WITHDRAW:
         this.host.withdraw(message[1]);

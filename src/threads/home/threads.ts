@@ -1,4 +1,6 @@
-import { badType } from "../../runtime/arguments.js";
+import type { Source } from "../../chan/pull.js";
+import type { RecvChan } from "../../chan/types.js";
+import { badType, checkOptions } from "../../runtime/arguments.js";
 import { type Ctx, sourceOf } from "../../runtime/cancellation.js";
 import { refuseTask } from "../../runtime/go.js";
 import { hook } from "../../runtime/hook.js";
@@ -7,12 +9,26 @@ import { waitKind } from "../../runtime/wait-queue.js";
 import { drain } from "../../tasks/drain.js";
 import { PoolClosedError } from "../../tasks/errors.js";
 import type { Cloned } from "../cloned.js";
-import type { TaskArguments, Tasks, ThreadsOptions, ThreadsStats } from "../types.js";
+import type {
+  TaskArguments,
+  TaskItem,
+  Tasks,
+  ThreadsMapOptions,
+  ThreadsOptions,
+  ThreadsStats,
+  Yielded,
+} from "../types.js";
 import { Call } from "./call.js";
 import { Dispatcher } from "./dispatcher.js";
 import { Settings } from "./settings.js";
+import { failedStream, Stream } from "./stream.js";
+import { threadMap } from "./thread-map.js";
 
 const CLOSING = waitKind("Threads.close");
+
+function checkName(name: string): void {
+  if (typeof name !== "string") throw badType("name", "the name of a served function", name);
+}
 
 /**
  * Runs the functions that a file passes to `serve` as goroutines on worker threads. Threads start on
@@ -52,20 +68,63 @@ export class Threads<T extends Tasks<T> = Record<string, (...args: unknown[]) =>
     ...args: TaskArguments<T[K]>
   ): Promise<Cloned<Awaited<ReturnType<T[K]>>>>;
   go(name: string, ...args: unknown[]): Promise<unknown> {
-    let call: Call;
     try {
-      if (typeof name !== "string") throw badType("name", "the name of a served function", name);
-      call = new Call(name, args);
-      if (this.#dispatcher.phase !== "open") throw new PoolClosedError();
-      call.snapshot();
+      return this.#submit(this.#prepare(name, args)).promise;
     } catch (error) {
       return refuseTask(error);
     }
-    hook?.external(call.promise);
-    return this.#dispatcher.submit(call);
   }
 
-  /** Changes {@link Threads.procs}. A thread that loses its P finishes the calls that it has started. */
+  /**
+   * Runs the served generator `name` on some thread, and gives a channel of what it yields. The
+   * arguments are as for {@link go}. The generator pauses when it is 256 small values, or one large
+   * one, ahead of the receiver. The channel closes at its end, or with its error.
+   *
+   * Disposing of the channel, or the end of a context among the arguments, stops the generator at
+   * its next `yield` and so runs its `finally`. The channel then delivers what it holds, and fails
+   * with the cancellation. Leaving a `for await` early only pauses it, until {@link close}.
+   */
+  stream<K extends keyof T & string>(
+    name: K,
+    ...args: TaskArguments<T[K]>
+  ): RecvChan<unknown extends ReturnType<T[K]> ? unknown : Yielded<T[K]>> & Disposable;
+  stream(name: string, ...args: unknown[]): RecvChan<unknown> & Disposable {
+    let call: Call;
+    try {
+      call = this.#prepare(name, args);
+    } catch (error) {
+      if (error instanceof TypeError) throw error;
+      return failedStream(error);
+    }
+    const stream = new Stream(this.#dispatcher, call);
+    this.#submit(call);
+    return stream;
+  }
+
+  /**
+   * Calls the served function `name` with each item of `source`, and iterates over the results, as
+   * `GoPool.map` does. It pulls only as many items ahead as keep the threads busy.
+   *
+   * If `source` fails, the results of what it gave come first. If a call fails, later calls are
+   * cancelled, and the results before it come first. Leaving early cancels the calls in flight.
+   */
+  map<K extends keyof T & string>(
+    name: K,
+    source: Source<TaskItem<T[K]>>,
+    options?: ThreadsMapOptions,
+  ): AsyncIterableIterator<Cloned<Awaited<ReturnType<T[K]>>>>;
+  map(
+    name: string,
+    source: Source<unknown>,
+    options: ThreadsMapOptions = {},
+  ): AsyncIterableIterator<unknown> {
+    checkName(name);
+    checkOptions(options, ["ctx", "ordered"]);
+    const start = (item: unknown): Call => this.#submit(this.#prepare(name, [item]));
+    return threadMap(this.#dispatcher, start, source, { ...options });
+  }
+
+  /** Changes {@link Threads.procs}. A thread too many finishes the calls that it has started, and ends. */
   setProcs(procs: number): void {
     this.#dispatcher.setProcs(procs);
   }
@@ -99,5 +158,19 @@ export class Threads<T extends Tasks<T> = Record<string, (...args: unknown[]) =>
   /** The same as {@link close}, for `await using`. */
   [Symbol.asyncDispose](): Promise<void> {
     return this.close();
+  }
+
+  #prepare(name: string, args: unknown[]): Call {
+    checkName(name);
+    const call = new Call(name, args);
+    if (this.#dispatcher.phase !== "open") throw new PoolClosedError();
+    call.snapshot();
+    return call;
+  }
+
+  #submit(call: Call): Call {
+    hook?.external(call.promise);
+    this.#dispatcher.submit(call);
+    return call;
   }
 }

@@ -26,7 +26,10 @@ class CrossedScope extends Scope {
 /** The worker's side of the arguments of one call that cross by reference. */
 export class CrossedArguments implements Lease {
   cancellation: unknown = undefined;
+  returned = false;
   hasChannels = false;
+  /** Where the values go that the function yields, if the call is a stream. */
+  stream: CrossedChan | undefined = undefined;
   private readonly scopes: CrossedScope[] = [];
 
   constructor(
@@ -35,7 +38,21 @@ export class CrossedArguments implements Lease {
     private readonly seq: number,
   ) {}
 
-  revive(reference: Reference): unknown {
+  /** Puts the references in their places among `args`. */
+  revive(args: unknown[], references: Reference[]): void {
+    const streams = references.at(-1)?.kind === "stream";
+    for (const reference of references) {
+      // Disposing of a stream ends its contexts, even one that could not end at home.
+      const endable = streams && reference.kind === "background";
+      const value = this.valueFor(
+        endable ? { ...reference, kind: "context", deadlineAt: Infinity } : reference,
+      );
+      if (reference.kind === "stream") this.stream = value as CrossedChan;
+      else args[reference.index] = value;
+    }
+  }
+
+  private valueFor(reference: Reference): unknown {
     switch (reference.kind) {
       case "context": {
         const scope = new CrossedScope(this.link, reference.deadlineAt);
@@ -43,6 +60,7 @@ export class CrossedArguments implements Lease {
         return new ContextNode(scope, undefined);
       }
       case "chan":
+      case "stream":
         this.hasChannels = true;
         return new CrossedChan(this.requests, this, [this.seq, reference.index], reference.cap);
       case "atomic":
@@ -55,8 +73,10 @@ export class CrossedArguments implements Lease {
   }
 
   endContext(end: ContextEnd): void {
-    const scope = this.scopes[end.index];
-    scope?.endAs(end);
-    this.cancellation ??= scope?.reason();
+    this.scopes.forEach((scope, index) => {
+      if (index !== (end.index ?? index)) return;
+      scope.endAs(end);
+      this.cancellation ??= scope.reason();
+    });
   }
 }

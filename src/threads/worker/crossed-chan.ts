@@ -1,8 +1,7 @@
-/** A worker's face of a channel that stays at home. It holds no state of the channel's. */
+/** A worker's face of a channel that stays at home. It asks home only where no short cut works. */
 import { prepareCase } from "../../chan/cases.js";
 import { checkValue, selected } from "../../chan/channel.js";
 import { type Remote, remoteSelect } from "../../chan/remote.js";
-import { select } from "../../chan/select.js";
 import type { Selected } from "../../chan/select-types.js";
 import type { Received, RecvChan, SendCase, SendChan } from "../../chan/types.js";
 import { background, withCancel } from "../../context/derive.js";
@@ -10,13 +9,17 @@ import { badType, checkLimit, describe } from "../../runtime/arguments.js";
 import { type Ctx, findSource, liveSource, sourceOf } from "../../runtime/cancellation.js";
 import { CanceledError, cannotBeCloned } from "../../runtime/errors.js";
 import { ignore } from "../../runtime/failures.js";
-import { type CancelSource, proceedWith, refuse } from "../../runtime/wait.js";
-import { packThrown } from "../pack.js";
-import type { Address, CrossedCase, Operation } from "../protocol.js";
-import type { Endings, Requests } from "./requests.js";
+import { spendCredit } from "../../runtime/scheduler.js";
+import { type CancelSource, proceed, proceedWith, refuse } from "../../runtime/wait.js";
+import { type Packed, packThrown, wireOf } from "../pack.js";
+import { type Address, type CrossedCase, type Operation, onlyChannel } from "../protocol.js";
+import { type Endings, packSent, type Requests } from "./requests.js";
+import { NONE, ShortCuts } from "./short-cuts.js";
 
 /** Values of an array that `sendAll` puts in one message. */
 const CHUNK = 1024;
+/** A stream buffers no value that is heavier, which bounds its memory. */
+const MAX_BUFFERED_WEIGHT = 1 << 14;
 
 type Chosen = Selected<number | "default", unknown, boolean>;
 type SelectArguments = Parameters<Remote[typeof remoteSelect]>;
@@ -25,10 +28,16 @@ type SelectArguments = Parameters<Remote[typeof remoteSelect]>;
 export interface Lease {
   /** The error of the context that ended the call, if one did. */
   cancellation: unknown;
+  /** Its function has ended, which home may not know yet. */
+  returned: boolean;
 }
 
 function same<T>(value: T): T {
   return value;
+}
+
+function stepOf(value: unknown, ok: boolean): IteratorResult<unknown> {
+  return ok ? { value, done: false } : { value: undefined, done: true };
 }
 
 class CrossedOffer implements SendCase, Remote {
@@ -47,6 +56,7 @@ class CrossedOffer implements SendCase, Remote {
 
 export class CrossedChan implements RecvChan<unknown>, SendChan<unknown>, Remote {
   readonly cannotBeCloned = cannotBeCloned;
+  private readonly shortCuts = new ShortCuts(() => this.requests.announce(this.address));
 
   constructor(
     private readonly requests: Requests,
@@ -59,16 +69,23 @@ export class CrossedChan implements RecvChan<unknown>, SendChan<unknown>, Remote
     return this.askNow({ name: "len", chan: this.address });
   }
 
+  get dropped(): number {
+    return this.askNow({ name: "dropped", chan: this.address });
+  }
+
   recv(ctx?: Ctx): Promise<unknown> {
-    return this.receive(ctx, ({ value }) => value);
+    return this.receive(ctx, same);
   }
 
   recvOk(ctx?: Ctx): Promise<Received<unknown>> {
-    return this.receive(ctx, ({ value, ok }) => [value, ok] as Received<unknown>);
+    return this.receive(ctx, (value, ok) => [value, ok] as Received<unknown>);
   }
 
   tryRecv(): Received<unknown> | undefined {
-    return this.askNow({ name: "tryRecv", chan: this.address });
+    const taken = this.take();
+    if (taken !== NONE) return [taken, true];
+    const { case: index, value, ok } = this.poll({ recv: this.address });
+    return index === "default" ? undefined : ([value, ok] as Received<unknown>);
   }
 
   recvMany(max: number, ctx?: Ctx): Promise<unknown[]> {
@@ -82,10 +99,10 @@ export class CrossedChan implements RecvChan<unknown>, SendChan<unknown>, Remote
     if (ctx !== undefined) sourceOf(ctx);
     const [exit, leave] = withCancel(background());
     const iterator: AsyncIterableIterator<unknown> = {
-      next: async () => {
-        const step = await select([exit.err() === undefined && this, exit], { ctx });
-        return step.ok ? { value: step.value, done: false } : { value: undefined, done: true };
-      },
+      next: () =>
+        exit.err()
+          ? proceedWith(stepOf(undefined, false))
+          : this.receive(ctx, stepOf, sourceOf(exit)),
       return: (value?: unknown) => {
         leave();
         return proceedWith({ value, done: true });
@@ -100,19 +117,36 @@ export class CrossedChan implements RecvChan<unknown>, SendChan<unknown>, Remote
   }
 
   send(value: unknown, ctx?: Ctx): Promise<void> {
-    return this.ask(ctx, ignore, () => {
-      checkValue(value);
-      return {
-        name: "select",
-        cases: [{ send: this.address, value: this.requests.carry(value) }],
-        poll: false,
-      };
-    });
+    try {
+      const source = liveSource(ctx);
+      const packed = packSent(value);
+      return this.offer(packed) ? proceed() : this.askToSend(packed, source);
+    } catch (error) {
+      return refuse(error);
+    }
   }
 
   trySend(value: unknown): boolean {
-    checkValue(value);
-    return this.askNow({ name: "trySend", chan: this.address, value: this.requests.carry(value) });
+    const packed = packSent(value);
+    return (
+      this.offer(packed) || this.poll({ send: this.address, value: this.requests.carry(packed) }).ok
+    );
+  }
+
+  /** Sends a value that a generator has yielded. `undefined` if the generator may go on at once. */
+  yield(value: unknown): Promise<void> | undefined {
+    // Unlike a send it cannot be taken back, so it may move buffers.
+    const packed = packSent(value, true);
+    if (packed.weight > MAX_BUFFERED_WEIGHT) {
+      const wire = this.requests.carry(packed);
+      return this.ask(undefined, ignore, () => ({
+        name: "handOver",
+        chan: this.address,
+        value: wire,
+      }));
+    }
+    if (!this.offer(packed)) return this.askToSend(packed, undefined);
+    return spendCredit() ? undefined : proceed();
   }
 
   async sendAll(values: Iterable<unknown>, ctx?: Ctx): Promise<void> {
@@ -120,7 +154,7 @@ export class CrossedChan implements RecvChan<unknown>, SendChan<unknown>, Remote
       this.ask(ctx, ignore, () => {
         if (!values?.[Symbol.iterator]) throw badType("values", "an iterable", values);
         for (const value of chunk) checkValue(value);
-        return { name: "sendAll", chan: this.address, value: this.requests.carry(chunk) };
+        return { name: "sendAll", chan: this.address, value: this.requests.carry(packSent(chunk)) };
       });
     const array = Array.isArray(values) ? values : [];
     await sendChunk(array.slice(0, CHUNK));
@@ -138,7 +172,7 @@ export class CrossedChan implements RecvChan<unknown>, SendChan<unknown>, Remote
     this.askNow({
       name: "close",
       chan: this.address,
-      value: this.requests.carry(error, packThrown),
+      value: this.requests.carry(packThrown(error)),
     });
   }
 
@@ -146,12 +180,21 @@ export class CrossedChan implements RecvChan<unknown>, SendChan<unknown>, Remote
     const keyOf = (index: number): unknown => keys?.[index] ?? index;
     const contexts = Array.from(given, (one, index) => localCase(one, keyOf(index)));
     const source = liveSource(options.ctx as Ctx | undefined);
+    const sent = Array.from(given, (one) => one instanceof CrossedOffer && packSent(one.value));
     const cases = Array.from(given, (one, index): CrossedCase => {
       if (one instanceof CrossedChan) return { recv: one.address };
       if (one instanceof CrossedOffer)
-        return { send: one.chan.address, value: this.requests.carry(one.value) };
+        return { send: one.chan.address, value: wireOf(sent[index] as Packed) };
       return contexts[index]?.ended() === true;
     });
+    const only = onlyChannel(cases);
+    if (only >= 0) {
+      const packed = sent[only];
+      const taken = packed ? NONE : this.take();
+      if (taken !== NONE) return proceedWith(selected(taken, true, keyOf(only)));
+      if (packed && this.offer(packed)) return proceedWith(selected(undefined, true, keyOf(only)));
+    }
+    for (const packed of sent) if (packed) this.requests.carry(packed);
     const { timeout = Infinity } = options;
     const poll = options.default === true || timeout <= 0;
     const nothing = selected(undefined, false, options.default ? "default" : "timeout");
@@ -163,7 +206,8 @@ export class CrossedChan implements RecvChan<unknown>, SendChan<unknown>, Remote
       {
         sources: [source, ...contexts].filter((one): one is CancelSource => one?.ended() === false),
         timeout: poll ? Infinity : timeout,
-        answered: ({ case: index, value, ok }: Chosen) => {
+        answered: ({ case: index, value, ok }: Chosen, grant) => {
+          if (grant) this.shortCuts.accept(grant);
           if (index === "default") return nothing;
           return contexts[index] ? contextCase(index) : selected(value, ok, keyOf(index));
         },
@@ -178,12 +222,44 @@ export class CrossedChan implements RecvChan<unknown>, SendChan<unknown>, Remote
     );
   }
 
-  private receive<T>(ctx: Ctx | undefined, shape: (chosen: Chosen) => T): Promise<T> {
-    return this.ask(ctx, shape, () => ({
-      name: "select",
-      cases: [{ recv: this.address }],
-      poll: false,
-    }));
+  private take(): unknown {
+    return this.requests.caughtUp && !this.lease.returned ? this.shortCuts.take() : NONE;
+  }
+
+  private offer(packed: Packed): boolean {
+    return this.requests.caughtUp && !this.lease.returned && this.shortCuts.offer(packed);
+  }
+
+  /** @param exit When it ends, so does the receive, as on a closed channel. */
+  private receive<T>(
+    ctx: Ctx | undefined,
+    shape: (value: unknown, ok: boolean) => T,
+    exit?: CancelSource,
+  ): Promise<T> {
+    try {
+      const source = liveSource(ctx);
+      const taken = this.take();
+      if (taken !== NONE) return proceedWith(shape(taken, true));
+      const endings = this.endings(source, ({ value, ok }: Chosen) => shape(value, ok));
+      const operation: Operation = { name: "select", cases: [{ recv: this.address }], poll: false };
+      if (exit === undefined) return this.requests.ask(operation, endings);
+      return this.requests.ask(operation, {
+        ...endings,
+        sources: [...endings.sources, exit],
+        withdrawn: () => (exit.ended() ? shape(undefined, false) : endings.withdrawn(false)),
+      });
+    } catch (error) {
+      return refuse(error);
+    }
+  }
+
+  private askToSend(packed: Packed, source: CancelSource | undefined): Promise<void> {
+    const cases = [{ send: this.address, value: this.requests.carry(packed) }];
+    return this.requests.ask({ name: "select", cases, poll: false }, this.endings(source, ignore));
+  }
+
+  private poll(only: CrossedCase): Chosen {
+    return this.askNow({ name: "select", cases: [only], poll: true });
   }
 
   /** @param prepare Checks the arguments, and makes the operation. */
@@ -193,7 +269,8 @@ export class CrossedChan implements RecvChan<unknown>, SendChan<unknown>, Remote
     prepare: () => Operation,
   ): Promise<T> {
     try {
-      return this.requests.ask(prepare(), this.endings(liveSource(ctx), answered));
+      const endings = this.endings(liveSource(ctx), answered);
+      return this.requests.ask(prepare(), endings);
     } catch (error) {
       return refuse(error);
     }
@@ -206,7 +283,10 @@ export class CrossedChan implements RecvChan<unknown>, SendChan<unknown>, Remote
   private endings<T>(source: CancelSource | undefined, answered: (value: never) => T): Endings<T> {
     return {
       sources: source === undefined ? [] : [source],
-      answered,
+      answered: (value, grant) => {
+        if (grant) this.shortCuts.accept(grant);
+        return answered(value);
+      },
       withdrawn: () => {
         throw source?.ended() ? source.reason() : this.expired();
       },

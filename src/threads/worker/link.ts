@@ -1,19 +1,19 @@
 import { type MessagePort, receiveMessageOnPort } from "node:worker_threads";
-import { SURELY_SHALLOW } from "../pack.js";
+import { type Packed, SURELY_SHALLOW } from "../pack.js";
 import { HERALD, MAIL, type Parcel, RESULTS, type ToHome, type ToWorker } from "../protocol.js";
-import { ResultRing } from "../result-ring.js";
+import { jsonOf, Ring } from "../ring.js";
 
 /** A worker's line to home. It can be read in the middle of synchronous code. */
 export class Link {
   private received = 0;
-  private readonly results: ResultRing;
+  private readonly results: Ring;
 
   constructor(
     private readonly port: MessagePort,
     readonly cells: Int32Array,
     private readonly onMessage: (message: ToWorker) => void,
   ) {
-    this.results = new ResultRing(cells);
+    this.results = new Ring(cells);
     port.on("message", (message: ToWorker) => this.receive(message));
     // There is no telling which calls were in it. Dying lets home recover or fail them.
     port.on("messageerror", (error) => {
@@ -26,8 +26,10 @@ export class Link {
   }
 
   /** Sends a result through shared memory, where it may overtake messages. False if it cannot. */
-  tryShortCut(seq: number, value: unknown): boolean {
-    if (!this.results.write(seq, value)) return false;
+  tryShortCut(seq: number, result: Packed): boolean {
+    const json = result.value === undefined ? "" : jsonOf(result);
+    if (json === undefined) return false;
+    if (!this.results.write(json === "" ? `-${seq}` : `${seq},${json}`)) return false;
     if (this.results.announce()) this.post([RESULTS]);
     return true;
   }

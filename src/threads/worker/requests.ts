@@ -3,19 +3,24 @@
  * exactly once, and only its answer settles one: a cancellation merely asks for a withdrawal.
  */
 
+import { checkValue } from "../../chan/channel.js";
 import { watch } from "../../runtime/cancellation.js";
 import { Alarm, currentClock } from "../../runtime/clock.js";
 import { ignore } from "../../runtime/failures.js";
 import { schedule } from "../../runtime/scheduler.js";
 import { type CancelSource, Wait } from "../../runtime/wait.js";
 import { waitKind } from "../../runtime/wait-queue.js";
-import { cannotCross, type Packed, pack, wireOf } from "../pack.js";
+import { cannotCross, type Packed, pack, transfersOf, wireOf } from "../pack.js";
 import {
+  type Address,
   ANSWERED,
   type Answer,
+  type Grant,
+  HANDLED,
   type Operation,
   REFUSED,
   REQUEST,
+  USED,
   WITHDRAW,
   WITHDRAWN,
 } from "../protocol.js";
@@ -25,13 +30,23 @@ import type { Link } from "./link.js";
 const SENT = "the value sent";
 const ASKING_HOME = waitKind("crossed channel");
 
+/** Throws the error of a send if `value` cannot cross. */
+export function packSent(value: unknown, move = false): Packed {
+  checkValue(value);
+  try {
+    return pack(value, move);
+  } catch (cause) {
+    throw cannotCross(SENT, cause);
+  }
+}
+
 /** How a request ends, other than by failing at home. */
 export interface Endings<T> {
   /** Each of these withdraws the request when it ends. They are live. */
   sources: readonly CancelSource[];
   /** So does the passing of this many milliseconds. */
   timeout?: number;
-  answered(value: never): T;
+  answered(value: never, grant: Grant | undefined): T;
   /** Gives the result of a request that took no effect, or throws. */
   withdrawn(timedOut: boolean): T;
 }
@@ -39,15 +54,14 @@ export interface Endings<T> {
 function resultOf<T>(answer: Answer, endings: Endings<T>, timedOut: boolean): T {
   if (answer[0] === REFUSED) throw unpack(...answer[2]);
   return answer[0] === ANSWERED
-    ? endings.answered(unpack(...answer[2]) as never)
+    ? endings.answered(unpack(...answer[2]) as never, answer[3])
     : endings.withdrawn(timedOut);
 }
 
 export class Requests {
   private readonly pending = new Map<number, (answer: Answer) => void>();
   private lastId = 0;
-  /** How many objects have been packed since the last request. */
-  private objects = 0;
+  private readonly cargo: Packed[] = [];
 
   constructor(private readonly link: Link) {}
 
@@ -57,15 +71,20 @@ export class Requests {
     onAnswer?.(answer);
   }
 
-  /** Packs a value for the next request. Throws if it cannot cross. */
-  carry(value: unknown, packer: (value: unknown) => Packed = pack): Wire {
-    try {
-      const packed = packer(value);
-      this.objects += packed.objects;
-      return wireOf(packed);
-    } catch (cause) {
-      throw cannotCross(SENT, cause);
-    }
+  /** Whether home has dealt with every request. Until then, a short cut could overtake one. */
+  get caughtUp(): boolean {
+    return this.pending.size === 0 || Atomics.load(this.link.cells, HANDLED) === (this.lastId | 0);
+  }
+
+  /** Makes `packed` part of the next request. */
+  carry(packed: Packed): Wire {
+    this.cargo.push(packed);
+    return wireOf(packed);
+  }
+
+  /** Tells home that a loan or an inlet of the channel has been used. */
+  announce(chan: Address): void {
+    this.link.post([USED, chan]);
   }
 
   /** Parks until home answers. Throws, having asked nothing, if a value cannot cross. */
@@ -108,10 +127,14 @@ export class Requests {
 
   private post(operation: Operation): number {
     const id = ++this.lastId;
-    const { objects } = this;
-    this.objects = 0;
+    const cargo = this.cargo.splice(0);
+    const objects = cargo.reduce((sum, packed) => sum + packed.objects, 0);
     try {
-      this.link.postParcel([REQUEST, id, operation], objects);
+      this.link.postParcel(
+        [REQUEST, id, operation],
+        objects,
+        cargo.flatMap((packed) => transfersOf(packed) ?? []),
+      );
     } catch (cause) {
       throw cannotCross(SENT, cause);
     }

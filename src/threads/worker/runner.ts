@@ -5,7 +5,7 @@
  * - The microtask queue empties between two starts, so no result waits behind a later call.
  */
 import type { MessagePort } from "node:worker_threads";
-import { describe } from "../../runtime/arguments.js";
+import { badType, describe } from "../../runtime/arguments.js";
 import { afterTurn, realNow } from "../../runtime/event-loop.js";
 import { RingBuffer } from "../../runtime/ring-buffer.js";
 import { settled, shouldYield } from "../../runtime/scheduler.js";
@@ -31,6 +31,7 @@ import {
 } from "../protocol.js";
 import { unpack } from "../repairs.js";
 import { CrossedArguments } from "./crossed-arguments.js";
+import type { CrossedChan } from "./crossed-chan.js";
 import { Link } from "./link.js";
 import { afterOutput, Output } from "./output.js";
 import { Requests } from "./requests.js";
@@ -43,6 +44,18 @@ const MAX_BACK_OFF = 63;
 const TURN_TIME = 10;
 
 type Served = (...args: unknown[]) => unknown;
+
+/** Sends on `stream` what the function `name` yields. A failed send runs its `finally`. */
+async function pour(name: string, result: unknown, stream: CrossedChan): Promise<void> {
+  const values = Object(await result);
+  if (!(Symbol.asyncIterator in values || Symbol.iterator in values)) {
+    throw badType(`the result of ${name}()`, "a generator, or another iterable", await result);
+  }
+  for await (const value of values) {
+    const sending = stream.yield(value);
+    if (sending !== undefined) await sending;
+  }
+}
 
 export class Runner {
   readonly link: Link;
@@ -160,7 +173,7 @@ export class Runner {
     if (references !== undefined) {
       const crossed = new CrossedArguments(this.link, this.requests, seq);
       this.crossed.set(seq, crossed);
-      for (const reference of references) args[reference.index] = crossed.revive(reference);
+      crossed.revive(args, references);
     }
     this.running++;
     const task = new Task(() => this.invoke(seq, name, args), NO_ARGUMENTS, undefined, name);
@@ -179,7 +192,9 @@ export class Runner {
     }
     Atomics.store(link.cells, HOLDER, ticketOf(seq));
     try {
-      return (Reflect.get(tasks, name) as Served).apply(tasks, args);
+      const result = (Reflect.get(tasks, name) as Served).apply(tasks, args);
+      const stream = this.crossed.get(seq)?.stream;
+      return stream === undefined ? result : pour(name, result, stream);
     } finally {
       Atomics.store(link.cells, HOLDER, 0);
     }
@@ -188,13 +203,15 @@ export class Runner {
   private finish(seq: number, name: string, outcome: unknown, failed: boolean): void {
     const { link } = this;
     this.running--;
+    const crossed = this.crossed.get(seq);
+    if (crossed !== undefined) crossed.returned = true;
     // The result must not overtake word of its output, or an operation on one of its channels.
-    const inOrder = this.output.announce() || this.crossed.get(seq)?.hasChannels === true;
+    const inOrder = this.output.announce() || crossed?.hasChannels === true;
     this.crossed.delete(seq);
     this.reported = Math.max(this.reported, seq);
     try {
       const packed = failed ? packThrown(outcome) : pack(outcome, true);
-      if (!failed && !inOrder && link.tryShortCut(seq, packed.value)) return;
+      if (!failed && !inOrder && link.tryShortCut(seq, packed)) return;
       const parcel: Parcel = [failed ? THREW : RETURNED, seq, wireOf(packed)];
       link.postParcel(parcel, packed.objects, transfersOf(packed));
     } catch (cause) {

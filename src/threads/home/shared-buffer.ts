@@ -1,0 +1,125 @@
+/**
+ * A buffered channel while workers use it. Before each step at home it catches up with what they have
+ * done, and stops them from doing what would compete with that step. So the channel's own code sees
+ * an ordinary channel, and no step of a worker's can fall between its look and its act.
+ */
+import type { Channel, Sharing } from "../../chan/channel.js";
+import { afterTurn } from "../../runtime/event-loop.js";
+import type { Packed } from "../pack.js";
+import type { Grant } from "../protocol.js";
+import { Inlet } from "./inlet.js";
+import { Lender } from "./lender.js";
+
+/** A call gets an inlet at this send. Making one costs about as much as the round trips until then. */
+const SENDS_BEFORE_INLET = 8;
+/**
+ * Turns of the event loop for which home goes on looking after the last value. Being woken would
+ * cost a fast worker more than its values do.
+ */
+const EMPTY_LOOKS = 4;
+
+class SharedBuffer implements Sharing {
+  readonly lender: Lender;
+  /** One at a time, or the order of two threads' sends would be lost. */
+  openInlet: Inlet | undefined = undefined;
+  guests = 0;
+  /** The steps that it takes itself need no catching up. */
+  private busy = false;
+
+  constructor(readonly channel: Channel<unknown>) {
+    this.lender = new Lender(channel);
+  }
+
+  before(step: "send" | "receive" | "look"): void {
+    if (this.busy) return;
+    this.busy = true;
+    if (step === "receive" || this.mayOverflow()) this.lender.recall();
+    else this.lender.update();
+    if (step === "send") {
+      this.openInlet?.shut();
+      this.openInlet = undefined;
+    } else {
+      this.openInlet?.update();
+    }
+    this.busy = false;
+  }
+
+  takeCopy(): Packed | undefined {
+    this.busy = true;
+    const copy = this.lender.takeCopy();
+    this.busy = false;
+    return copy;
+  }
+
+  /** An overflow policy may take from the buffer too. */
+  private mayOverflow(): boolean {
+    const { overflow, buffer, capacity } = this.channel;
+    return overflow !== undefined && (this.openInlet !== undefined || buffer.length >= capacity);
+  }
+}
+
+/** One call's use of one buffered channel. */
+export class Guest {
+  private readonly shared: SharedBuffer;
+  private inlet: Inlet | undefined = undefined;
+  private sends = 0;
+  private borrowed = false;
+  /** How many values it has seen move by short cut. */
+  private progress = 0;
+
+  constructor(channel: Channel<unknown>) {
+    this.shared = (channel.sharing as SharedBuffer | undefined) ?? new SharedBuffer(channel);
+    channel.sharing = this.shared;
+    this.shared.guests++;
+  }
+
+  /** The worker has sent or taken something. It says so again only once home has asked it to. */
+  catchUp(emptyLooks = 0): void {
+    const { shared, progress } = this;
+    const resting = emptyLooks === EMPTY_LOOKS;
+    if (resting) {
+      shared.lender.listen();
+      this.inlet?.listen();
+    }
+    shared.before("look");
+    this.progress = shared.lender.taken + (this.inlet?.received ?? 0);
+    if (!resting) afterTurn(() => this.catchUp(this.progress === progress ? emptyLooks + 1 : 0));
+  }
+
+  /** Receives a value that was copied for a loan, without spoiling that loan. */
+  takeCopy(): Packed | undefined {
+    return this.shared.takeCopy();
+  }
+
+  /** What lets the worker do its next receives by itself. */
+  afterReceive(): Grant | undefined {
+    const { shared } = this;
+    shared.before("look");
+    const loan = shared.lender.lend();
+    this.borrowed ||= loan !== undefined;
+    return loan;
+  }
+
+  /** What lets the worker do its next sends by itself, unless it has that already. */
+  afterSend(): Grant | undefined {
+    const { shared } = this;
+    const { channel } = shared;
+    if (++this.sends < SENDS_BEFORE_INLET) return undefined;
+    shared.before("send");
+    if (channel.closed || channel.senders.head !== undefined) return undefined;
+    const known = this.inlet !== undefined;
+    this.inlet ??= new Inlet(channel);
+    this.inlet.open();
+    shared.openInlet = this.inlet;
+    return known ? undefined : this.inlet.workersEnd;
+  }
+
+  /** The call has settled, and may take and send no more. */
+  leave(): void {
+    const { shared, inlet } = this;
+    if (this.borrowed) shared.before("receive");
+    if (inlet !== undefined && inlet === shared.openInlet) shared.before("send");
+    inlet?.discard();
+    if (--shared.guests === 0) shared.channel.sharing = undefined;
+  }
+}

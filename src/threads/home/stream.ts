@@ -1,0 +1,46 @@
+import { Channel, failureOf } from "../../chan/channel.js";
+import { Outlet } from "../../chan/outlet.js";
+import { state } from "../../chan/receiver.js";
+import type { Ctx } from "../../runtime/cancellation.js";
+import { ignore } from "../../runtime/failures.js";
+import type { Call } from "./call.js";
+import type { Dispatcher } from "./dispatcher.js";
+
+/** How many small values a generator may run ahead. Fewer would wake the threads too often. */
+const CAPACITY = 256;
+
+/** What `Threads.stream` returns: the channel that `call` pours its values into. */
+export class Stream extends Outlet<unknown> {
+  readonly #setWanted: (wanted: boolean) => void;
+
+  constructor(dispatcher: Dispatcher, call: Call) {
+    const setWanted = (wanted: boolean): void => dispatcher.setWanted(call, wanted);
+    const channel = new Channel(CAPACITY, { refresh: () => setWanted(true), withdrawn: ignore });
+    super(channel, (error) => dispatcher.cancel(call, error));
+    this.#setWanted = setWanted;
+    call.pourInto(this);
+    call.promise.then(
+      () => channel.close(),
+      (error) => channel.close(failureOf(error)),
+    );
+  }
+
+  /** A loop that is left early must not leave the generator holding up an exit or a `close`. */
+  override values(ctx?: Ctx): AsyncIterableIterator<unknown> {
+    const iterator = super.values(ctx);
+    const leave = iterator.return?.bind(iterator) as NonNullable<typeof iterator.return>;
+    iterator.return = (value) => {
+      const left = leave(value);
+      this.#setWanted(this[state].receivers.length > 0);
+      return left;
+    };
+    return iterator;
+  }
+}
+
+/** A stream whose call was refused. */
+export function failedStream(error: unknown): Outlet<unknown> {
+  const channel = new Channel(0);
+  channel.close(error);
+  return new Outlet(channel, ignore);
+}

@@ -1,0 +1,197 @@
+import { background, CanceledError, Chan, PoolClosedError, select, withCancel } from "gopark";
+import { AtomicInt, ThreadLostError } from "gopark/threads";
+import { describe, expect, test } from "vitest";
+import { errorOf, Gate, pause, startPool, until, warmPool } from "./support.js";
+
+const range = (length) => Array.from({ length }, (_, i) => i);
+
+/** What an iteration gives, with its error at the end if it fails. */
+async function collect(source) {
+  const seen = [];
+  try {
+    for await (const value of source) seen.push(value);
+  } catch (error) {
+    seen.push(error);
+  }
+  return seen;
+}
+
+/** Waits until `read()` has stopped changing. */
+async function steady(read) {
+  for (let last = 0; last !== read() || !last; await pause(50)) last = read();
+  return read();
+}
+
+describe("stream", () => {
+  const streamOf = (pool, fn, ...args) => pool.stream("run", String(fn), ...args);
+
+  async function* endless(_, made, ended, bytes = 0) {
+    try {
+      for (;;) yield { n: made.add(1), bytes: new Uint8Array(bytes) };
+    } finally {
+      ended.add(1);
+    }
+  }
+
+  test("gives what is yielded, small or large, in order, and then the error", async () => {
+    async function* mixed({ transfer }) {
+      for (let n = 0; n < 3000; n++) yield n % 100 ? { n } : { n, bytes: Buffer.alloc(1e5) };
+      const moved = new Uint8Array(4);
+      yield transfer(moved);
+      throw Object.assign(new RangeError("torn"), { code: moved.length });
+    }
+    const seen = await collect(streamOf(startPool(), mixed));
+    expect(seen.pop()).toMatchObject({ name: "RangeError", message: "torn", code: 0 });
+    expect(seen.pop()).toEqual(new Uint8Array(4));
+    expect(seen.map(({ n }) => n)).toEqual(range(3000));
+  });
+
+  test.each([
+    ["small", 0, 257],
+    ["large", 1e5, 1],
+  ])("%s values wait for the receiver, and disposing runs the finally", async (_, bytes, ahead) => {
+    const [made, ended] = [new AtomicInt(), new AtomicInt()];
+    const stream = streamOf(startPool(), endless, made, ended, bytes);
+    expect(await steady(() => made.load())).toBe(ahead);
+    stream[Symbol.dispose]();
+    await until(() => ended.load() === 1);
+    const seen = await collect(stream);
+    expect([seen.pop(), seen.length]).toEqual([expect.any(CanceledError), ahead - 1]);
+  });
+
+  test("its context's end runs the finally, and is its error", async () => {
+    const [[ctx, cancel], ended] = [withCancel(background()), new AtomicInt()];
+    const stream = streamOf(startPool(), endless, new AtomicInt(), ended, 0, ctx);
+    expect((await select({ stream })).value.n).toBe(1);
+    cancel();
+    expect((await collect(stream)).at(-1)).toBe(ctx.err());
+    await until(() => ended.load() === 1);
+  });
+
+  test("disposing ends the generator's own wait, and no value is held back before it", async () => {
+    const ended = new AtomicInt();
+    async function* slow({ sleep }, ctx, ended) {
+      for (let n = 0; n < 50; n++) yield n;
+      await sleep(1e9, ctx).finally(() => ended.add(1));
+    }
+    {
+      using stream = streamOf(startPool(), slow, background(), ended);
+      for (const n of range(50)) expect(await stream.recv()).toBe(n);
+    }
+    await until(() => ended.load() === 1);
+  });
+
+  test("a loop that is left can be taken up again, and does not hold up close", async () => {
+    const [pool, ended] = [startPool(), new AtomicInt()];
+    const stream = streamOf(pool, endless, new AtomicInt(), ended);
+    for await (const { n } of stream) if (n === 3) break;
+    for await (const { n } of stream) if (n === 1000) break;
+    await pool.close();
+    expect(ended.load()).toBe(1);
+    expect((await collect(stream)).at(-1)).toBeInstanceOf(PoolClosedError);
+  });
+
+  test("what was yielded before its thread died is delivered", async () => {
+    function* dying() {
+      for (let n = 0; n < 100; n++) yield n % 2 ? n : [n];
+      process.exit(1);
+    }
+    const seen = await collect(streamOf(startPool(), dying));
+    expect([seen.pop(), seen.flat()]).toEqual([expect.any(ThreadLostError), range(100)]);
+  });
+
+  test("it fails if it cannot start, is no generator, or yields what cannot cross", async () => {
+    const pool = startPool({ procs: 1 });
+    await expect(pool.stream("id").recv()).rejects.toThrow(/result of id\(\) must be a generator/);
+    await expect(streamOf(pool, () => [() => {}]).recv()).rejects.toThrow(/cannot cross/);
+    const signal = AbortSignal.abort();
+    await expect(pool.stream("id", signal).recv()).rejects.toBe(signal.reason);
+    await pool.close();
+    await expect(pool.stream("id").recv()).rejects.toBeInstanceOf(PoolClosedError);
+  });
+
+  test("one stream can feed another", async () => {
+    const pool = startPool({ procs: 2 });
+    async function* doubled(_, input) {
+      for await (const n of input) yield 2 * n;
+    }
+    const numbers = pool.stream("echo", range(5000));
+    expect(await collect(streamOf(pool, doubled, numbers))).toEqual(range(5000).map((n) => 2 * n));
+  });
+});
+
+describe("map", () => {
+  test("gives a result for each item, in order or not", async () => {
+    const [pool, rows] = [startPool({ procs: 2 }), range(5000).map((id) => ({ id }))];
+    expect(await collect(pool.map("echo", rows))).toEqual(rows);
+    const unordered = await collect(pool.map("echo", Chan.from(range(500)), { ordered: false }));
+    expect(unordered.sort((a, b) => a - b)).toEqual(range(500));
+  });
+
+  test("a slow source's item is not held back, and its failure comes after the results", async () => {
+    const [source, broken] = [new Chan(9), new Error("broken")];
+    const results = startPool().map("echo", source);
+    source.trySend(0);
+    expect((await results.next()).value).toBe(0);
+    await source.sendAll([1, 2, 3]);
+    source.close(broken);
+    expect(await collect(results)).toEqual([1, 2, 3, broken]);
+  });
+
+  test.each([
+    ["fails", { fail: true }, /failed/],
+    ["cannot cross", () => {}, /cannot cross/],
+  ])("an item that %s cancels later calls, and spares earlier ones", async (_, bad, message) => {
+    const items = [{ ms: 100 }, bad, { ms: 1e9 }];
+    const seen = await collect(startPool({ procs: 2, stuckAfter: 10 }).map("obey", items));
+    expect(seen).toEqual([
+      100,
+      expect.objectContaining({ message: expect.stringMatching(message) }),
+    ]);
+  });
+
+  test("it pulls a bounded way ahead, and leaving releases the source", async () => {
+    let [pulled, released] = [0, false];
+    function* source() {
+      try {
+        for (;;) yield pulled++;
+      } finally {
+        released = true;
+      }
+    }
+    for await (const n of startPool({ procs: 1 }).map("echo", source())) {
+      if (n < 3000) continue;
+      expect(await steady(() => pulled)).toBeLessThanOrEqual(3001 + 2 * 256);
+      break;
+    }
+    expect(released).toBe(true);
+  });
+
+  test("its context ends calls that are running, also those that a failure has spared", async () => {
+    const [pool, [ctx, cancel]] = [
+      startPool({ procs: 1, stuckAfter: 10 }),
+      withCancel(background()),
+    ];
+    const gate = new Gate();
+    const held = errorOf(pool.map("park", [gate], { ctx }).next());
+    const spared = errorOf(pool.map("obey", [{ ms: 1e9 }, { fail: true }], { ctx }).next());
+    await gate.reached();
+    await pool.go("obey", { ms: 20 });
+    cancel();
+    expect([await held, (await spared).message]).toEqual([ctx.err(), "failed"]);
+  });
+});
+
+describe("idleTimeout", () => {
+  test("ends idle threads, spares busy ones, and later calls start new ones", async () => {
+    const [pool, gate] = [await warmPool({ procs: 2, idleTimeout: 30 }), new Gate()];
+    const parked = pool.go("park", gate);
+    await gate.reached();
+    await until(() => pool.stats().threads === 1);
+    await pause(60);
+    gate.open();
+    const first = await parked;
+    await until(() => pool.stats().threads === 0);
+    expect(await pool.go("id")).toBeGreaterThan(first);
+  });
+});
