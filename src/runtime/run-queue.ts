@@ -8,80 +8,112 @@ export interface Runnable {
 
 /** Milliseconds for which work keeps its place ahead of the global queue: Go's time slice. */
 export const TENURE = 10;
-/** How many times as long as the global queue the local one runs, while both have work. */
-const LOCAL_WEIGHT = 3;
+/** Go's figure: the steps after which a flow that has work may have to give way. */
+const STEPS_IN_A_ROW = 61;
+
+/** A part of the thread. Of those that have work, the one that is least far along goes next. */
+class Share {
+  progress = 0;
+
+  constructor(readonly weight: number) {}
+}
 
 /** What I/O and timers started or woke in one turn of the event loop, and all that follows from it. */
 export class Flow extends RingBuffer<Runnable> {
-  /** Milliseconds that it has had the thread. */
-  used = 0;
   /** How many scheduling points it may pass before the clock is read. New work is of unknown weight. */
   batch = 1;
+  /** Takes what its goroutines start or wake. */
+  heir: Flow = this;
+
+  /** @param used Milliseconds that it has had the thread. */
+  constructor(
+    readonly share: Share,
+    public used = 0,
+  ) {
+    super();
+  }
+
+  get old(): boolean {
+    return this.used >= TENURE;
+  }
 }
 
 /**
  * A P's run queues. The local one is a ring of flows, so that a burst holds up a request no more
- * than one goroutine would. The global one is a single flow, served in order.
+ * than one goroutine would. The global one is served in order.
  */
 export class RunQueue {
+  private readonly local = new Share(3);
   /** The flow of this turn of the event loop. */
-  arrivals = new Flow();
-  readonly global = new Flow();
-  /** The flow of the code that is running: whatever that starts or wakes joins it. */
-  current = this.arrivals;
+  arrivals = new Flow(this.local);
   /** Flows of earlier turns that still had work when they last ran. */
   readonly unfinished: Flow[] = [];
-  /** Milliseconds that the global queue is owed, or if negative the local one. */
-  private debt = 0;
+  readonly global = new Flow(new Share(1), TENURE);
+  /** Old goroutines that fill each slice they get. Among the others they would leave those one step a slice. */
+  readonly hogs = Object.assign(new Flow(new Share(1), TENURE), { heir: this.global });
+  /** The flow of the code that is running. */
+  current = this.arrivals;
+  private stepsInARow = 0;
 
-  get length(): number {
-    let length = this.arrivals.length + this.global.length;
+  get localLength(): number {
+    let length = this.arrivals.length;
     for (const flow of this.unfinished) length += flow.length;
     return length;
   }
 
-  get hasWork(): boolean {
-    return this.global.length > 0 || this.nextLocal() !== undefined;
+  get length(): number {
+    return this.localLength + this.global.length + this.hogs.length;
   }
 
   /** Charges the current flow for `ms` of the thread. */
-  charge(ms: number): void {
-    const { current, global } = this;
+  charge(steps: number, ms: number): void {
+    const { current, global, hogs } = this;
+    const { share } = current;
+    // A share that has no work saves nothing up.
+    if (this.localLength === 0) catchUp(this.local, share);
+    if (global.length === 0) catchUp(global.share, share);
+    if (hogs.length === 0) catchUp(hogs.share, share);
+    share.progress += ms / share.weight;
+    this.stepsInARow += steps;
     current.used += ms;
-    if (current === global) {
-      this.debt = this.nextLocal() === undefined ? 0 : this.debt - ms * LOCAL_WEIGHT;
-      return;
-    }
-    this.debt = global.length === 0 ? 0 : this.debt + ms;
-    if (current.used < TENURE) return;
+    if (share !== this.local || !current.old) return;
     while (current.length > 0) global.push(current.shift());
-    if (current === this.arrivals) this.arrivals = new Flow();
+    if (current === this.arrivals) this.arrivals = new Flow(share);
     this.current = global;
   }
 
-  /** Makes current the flow whose turn it is, if any has work. */
-  pick(): void {
-    const local = this.nextLocal();
-    if (this.global.length > 0 && (local === undefined || this.debt > 0))
-      this.current = this.global;
-    else if (local !== undefined) this.current = local;
+  /**
+   * Makes current the flow whose turn it is.
+   *
+   * @param moving The current flow has just taken steps, so it may be running on credit.
+   */
+  pick(moving = false): void {
+    const { current } = this;
+    let best = moving || current.length > 0 ? current : undefined;
+    if (best !== undefined && this.stepsInARow < STEPS_IN_A_ROW) return;
+    this.stepsInARow = 0;
+    for (const flow of [this.unfinished.find(hasWork), this.arrivals, this.global, this.hogs]) {
+      if (!flow?.length) continue;
+      if (best === undefined || flow.share.progress < best.share.progress) best = flow;
+    }
+    this.current = best ?? current;
   }
 
   /** Puts the flow that ran last behind the others, and this turn's arrivals ahead of them. */
   rotate(): void {
-    const { unfinished, arrivals } = this;
+    const { unfinished } = this;
     if (unfinished.length > 1) unfinished.push(unfinished.shift() as Flow);
-    if (arrivals.length > 0) unfinished.unshift(arrivals);
-    this.current = this.arrivals = new Flow();
+    if (this.arrivals.length > 0) unfinished.unshift(this.arrivals);
+    while (unfinished[0]?.length === 0) unfinished.shift();
+    this.current = this.arrivals = new Flow(this.local);
+    if (this.length === 0)
+      this.local.progress = this.global.share.progress = this.hogs.share.progress = 0;
+    this.stepsInARow = 0;
   }
+}
 
-  private nextLocal(): Flow | undefined {
-    const { unfinished, arrivals } = this;
-    if (arrivals.length > 0) return arrivals;
-    // The current flow may be running on credit, with nothing queued.
-    while (unfinished[0]?.length === 0 && unfinished[0] !== this.current) unfinished.shift();
-    return unfinished.find(hasWork);
-  }
+function catchUp(idle: Share, running: Share): void {
+  idle.progress = Math.max(idle.progress, running.progress);
 }
 
 function hasWork(flow: Flow): boolean {

@@ -33,12 +33,13 @@ const pace = /* @__PURE__ */ new Pace();
 
 /** What the user has set, if anything. */
 let timeSlice: number | undefined;
-/** `short` is a slice under load, which serves one flow and leaves the others to later turns. */
-let slice: "closed" | "long" | "short" = "closed";
+/** An `exclusive` slice, under load, serves one flow and leaves the others to later turns. */
+let slice: "closed" | "shared" | "exclusive" = "closed";
 /** In an object, since V8 boxes a fraction anew each time it is stored in a variable. */
 const budget = { left: 0.5 };
 let inStint = false;
 let dispatchPending = false;
+let toldToYield = false;
 let credit = 0;
 /** Credit granted plus goroutines resumed in this batch. */
 let granted = 0;
@@ -55,15 +56,16 @@ export function spendCredit(): boolean {
 /** Queues a goroutine that was woken or spawned, or is out of credit. */
 export function schedule(runnable: Runnable): void {
   if (hook?.schedule(runnable)) return;
-  queue.current.push(runnable);
+  queue.current.heir.push(runnable);
   requestDispatch();
 }
 
 /** Queues a goroutine that yields: behind everything else, unless it only heeds `shouldYield`. */
 export function scheduleYielding(runnable: Runnable): void {
   if (hook?.schedule(runnable)) return;
-  const { current, global } = queue;
-  (current !== global && sliceSpent() ? current : global).push(runnable);
+  const { current, global, hogs } = queue;
+  (toldToYield ? (current.old ? hogs : current) : global).push(runnable);
+  toldToYield = false;
   requestDispatch();
 }
 
@@ -71,7 +73,8 @@ export function scheduleYielding(runnable: Runnable): void {
  * True once the time slice is spent. In a CPU loop, write `if (shouldYield()) await gosched()`.
  */
 export function shouldYield(): boolean {
-  return hook?.shouldYield() ?? sliceSpent();
+  toldToYield = hook?.shouldYield() ?? sliceSpent();
+  return toldToYield;
 }
 
 /** A number that changes at the next turn of the event loop. */
@@ -112,36 +115,37 @@ function beginStint(): void {
 function dispatch(): void {
   dispatchPending = false;
   if (granted > 0 && waitsForEachStint()) return;
+  const moving = granted > credit;
   endBatch();
-  if (mayChangeFlow()) queue.pick();
+  if (mayChangeFlow()) queue.pick(moving);
   if (allowance() > 0) runBatch();
   else if (!hasCheapTurns()) endStint();
 }
 
 function mayChangeFlow(): boolean {
-  return slice === "long" && budget.left > 0;
+  return slice === "shared" && budget.left > 0;
 }
 
 /** Old work can wait until each step has truly ended. Fresh work must stay ahead of `nextTick`. */
 function waitsForEachStint(): boolean {
-  return pace.expectsLateWork && slice === "short" && queue.current === queue.global;
+  return pace.expectsLateWork && slice === "exclusive" && queue.current.old;
 }
 
 function runBatch(): void {
   const flow = queue.current;
-  const size = pace.wary ? 1 : flow.batch;
+  const size = pace.wary || flow === queue.hogs ? 1 : flow.batch;
   // Fresh work is of unknown weight, and may not get to its work for many microtasks.
-  const resumed = Math.min(flow.length, (size + 1) >> 1, flow === queue.global ? MAX_RESUMED : 1);
+  const resumed = Math.min(flow.length, (size + 1) >> 1, flow.old ? MAX_RESUMED : 1);
   for (let i = 0; i < resumed; i++) flow.shift().resume();
   granted = hook === undefined ? size : resumed;
   credit = granted - resumed;
   counts.queued = queue.length;
-  if (flow.length === 0 && !(mayChangeFlow() && queue.hasWork)) return;
-  if (pace.expectsLateWork && flow.length > LOW_CREDIT && !waitsForEachStint()) {
-    dispatchAfter(PATIENCE);
-  } else {
-    requestDispatch();
-  }
+  // A hog may be busy for the whole slice without a scheduling point, and must be charged for it.
+  if (flow === queue.hogs) return;
+  if (flow.length === 0 && !(mayChangeFlow() && queue.length > 0)) return;
+  const late = pace.expectsLateWork && flow.length > LOW_CREDIT && !waitsForEachStint();
+  if (late) dispatchAfter(PATIENCE);
+  else requestDispatch();
 }
 
 function dispatchAfter(microtasks: number): void {
@@ -166,7 +170,7 @@ function endBatch(): number {
   granted = credit = 0;
   budget.left -= ms;
   if (steps > 0) flow.batch = pace.nextBatch(flow.batch, steps, ms);
-  queue.charge(ms);
+  queue.charge(steps, ms);
   pace.learn(steps, ms, flow.used);
   return ms;
 }
@@ -181,14 +185,14 @@ function endStint(): void {
   }
   queue.current = queue.arrivals;
   // Again, since workerd drops what a request has posted once that request is over.
-  if (queue.hasWork) closeSliceAfterTurn();
+  if (queue.length > 0) closeSliceAfterTurn();
 }
 
 function openSlice(): void {
   const faked = isSinonFake(setTimeout);
-  slice = timeSlice === undefined && !faked && pace.loaded && hasCheapTurns() ? "short" : "long";
-  budget.left =
-    slice === "short" ? pace.shortSlice : Math.max(timeSlice ?? TENURE, faked ? FAKED_SLICE : 0);
+  slice = !faked && pace.loaded && hasCheapTurns() ? "exclusive" : "shared";
+  const length = timeSlice ?? (slice === "exclusive" ? pace.shortSlice : TENURE);
+  budget.left = faked ? Math.max(length, FAKED_SLICE) : length;
   closeSliceAfterTurn();
 }
 
@@ -205,7 +209,7 @@ function closeSlice(): void {
   slice = "closed";
   pace.turned(queue.arrivals.used > 0 && queue.arrivals.length === 0);
   queue.rotate();
-  if (!queue.hasWork) return;
+  if (queue.length === 0) return;
   counts.preemptions++;
   hook?.preempt();
   queue.pick();
@@ -216,7 +220,7 @@ function closeSlice(): void {
 }
 
 function serveAnotherFlow(): void {
-  if (slice !== "short" || inStint || !queue.hasWork) return;
+  if (slice !== "exclusive" || timeSlice !== undefined || inStint || queue.length === 0) return;
   budget.left = SHORT_SLICE;
   queue.rotate();
   queue.pick();
@@ -238,7 +242,6 @@ export function configure(options: SchedulerOptions): void {
   if (options.timeSlice === undefined) return;
   checkPositive("timeSlice", options.timeSlice);
   budget.left = timeSlice = options.timeSlice;
-  if (slice === "short") slice = "long";
 }
 
 export function attachHook(next: Hook | undefined): void {
@@ -252,8 +255,8 @@ export function schedulerCounts(): Record<
   number
 > {
   return {
-    localQueue: queue.length - queue.global.length,
-    globalQueue: queue.global.length,
+    localQueue: queue.localLength,
+    globalQueue: queue.length - queue.localLength,
     switches: counts.switches + granted - credit,
     preemptions: counts.preemptions,
     runQueueWaitMs: counts.runQueueWaitMs,

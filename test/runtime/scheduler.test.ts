@@ -145,9 +145,20 @@ describe.each([
   test("a goroutine that yields goes on in the same burst", async () => {
     const order = [];
     process.nextTick(() => order.push("tick"));
-    go(() => order.push("other"));
+    for (const id of range(3)) go(() => order.push(id) && work(1));
     await gosched();
-    expect(order).toEqual(["other"]);
+    expect(order).toEqual([0, 1, 2]);
+  });
+
+  test("and is not kept waiting by goroutines that never stop", async () => {
+    let spawned = 0;
+    const respawn = () => {
+      if (++spawned < 1000) go(respawn);
+    };
+    go(respawn);
+    await gosched();
+    expect(spawned).toBeLessThanOrEqual(62);
+    await idle(0);
   });
 });
 
@@ -262,6 +273,28 @@ describe("under load", () => {
     expect(await timeOf(() => steps(50, 0.01))).toBeLessThan(0.5 * 3);
     expect(await timeOf(() => burst[100])).toBeLessThan(2);
     await Promise.all(burst);
+  });
+
+  test.each([
+    ["by default", () => {}],
+    ["with a timeSlice", () => configure({ timeSlice: 1 })],
+    ["with no nextTick", () => Object.assign(host, { hasNextTick: false })],
+  ])("%s, old work in small steps gets as much of the thread as a hog", async (_, setUp) => {
+    setUp();
+    await crowd(1, hog);
+    const elapsed = await timeOf(() => steps(20_000, 0.005));
+    expect(elapsed / 100).toBeGreaterThan(1.6);
+    expect(elapsed / 100).toBeLessThan(2.2);
+  });
+
+  test("what a hog starts does not queue among the hogs", async () => {
+    let child: unknown;
+    await crowd(1, () => {
+      if (stats().preemptions > 2) child ??= go(steps, 2000, 0.005);
+      return hog();
+    });
+    while (child === undefined) await turn();
+    expect(await timeOf(() => child)).toBeLessThan(22);
   });
 
   test("two long requests take turns", async () => {
