@@ -52,3 +52,13 @@ test("crossed channels and cancellation work under many schedules", async () => 
     { runs: 30 },
   );
 });
+
+test("the clock waits for a stream's next value, and moves while the stream waits", async () => {
+  const threads = startPool({ procs: 1 });
+  await synctest(async () => {
+    const rows = Array.from({ length: 600 }, (_, id) => id);
+    for await (const _ of threads.stream("echo", rows)) await sleep(10);
+    for await (const _ of threads.map("echo", rows)) await sleep(10);
+    expect(performance.now()).toBe(12_000);
+  });
+});

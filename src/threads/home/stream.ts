@@ -3,6 +3,9 @@ import { Outlet } from "../../chan/outlet.js";
 import { state } from "../../chan/receiver.js";
 import type { Ctx } from "../../runtime/cancellation.js";
 import { ignore } from "../../runtime/failures.js";
+import { hook } from "../../runtime/hook.js";
+import type { Wait } from "../../runtime/wait.js";
+import type { Waiter } from "../../runtime/wait-queue.js";
 import type { Call } from "./call.js";
 import type { Dispatcher } from "./dispatcher.js";
 
@@ -15,7 +18,13 @@ export class Stream extends Outlet<unknown> {
 
   constructor(dispatcher: Dispatcher, call: Call) {
     const setWanted = (wanted: boolean): void => dispatcher.setWanted(call, wanted);
-    const channel = new Channel(CAPACITY, { refresh: () => setWanted(true), withdrawn: ignore });
+    const channel: Channel<unknown> = new Channel(CAPACITY, {
+      refresh: () => setWanted(true),
+      // A test's clock waits for each value, not for the call, which may be waiting for the test.
+      joined: () =>
+        hook?.external(((channel.receivers.head as Waiter).previous.wait as Wait).promise),
+      withdrawn: ignore,
+    });
     super(channel, (error) => dispatcher.cancel(call, error));
     this.#setWanted = setWanted;
     call.pourInto(this);

@@ -97,7 +97,7 @@ export class Threads<T extends Tasks<T> = Record<string, (...args: unknown[]) =>
       return failedStream(error);
     }
     const stream = new Stream(this.#dispatcher, call);
-    this.#submit(call);
+    this.#dispatcher.submit(call);
     return stream;
   }
 
