@@ -14,6 +14,7 @@ const MAX_WEIGHT = 1024;
 /** Positions wrap at this mask, and so are never {@link SEALED}. */
 const POSITIONS = 2 ** 30 - 1;
 const SEALED = -1;
+const SHORT_TEXT = 48;
 const SPACE = 32;
 const COMMA = 44;
 
@@ -42,6 +43,17 @@ export function jsonOf({ value, weight, objects }: Packed): string | undefined {
 /** Sets the flag at `index`. True if it was clear, and the caller must now tell home to look. */
 export function raise(cells: Int32Array, index: number): boolean {
   return Atomics.load(cells, index) === 0 && Atomics.exchange(cells, index, 1) === 0;
+}
+
+/** Gives the number of bytes. Short ASCII is copied here, since a call into Node costs more. */
+function writeText(bytes: Buffer, text: string, at: number): number {
+  if (text.length > SHORT_TEXT) return bytes.write(text, at);
+  for (let index = 0; index < text.length; index++) {
+    const code = text.charCodeAt(index);
+    if (code > 127) return bytes.write(text, at);
+    bytes[at + index] = code;
+  }
+  return text.length;
 }
 
 const NOTHING: readonly unknown[] = [];
@@ -78,7 +90,7 @@ export class Ring {
     if (!this.hasReadTo(limit, position)) return false;
     if (skipped > 0) bytes.fill(SPACE, at);
     const from = skipped > 0 ? 0 : at;
-    const length = bytes.write(text, from);
+    const length = writeText(bytes, text, from);
     bytes[from + length] = COMMA;
     const next = (position + skipped + length + 1) & POSITIONS;
     return Atomics.compareExchange(counters, WRITTEN, position, next) === position;
