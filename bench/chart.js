@@ -1,32 +1,65 @@
+/** The charts of the README, as SVG. */
 import { figure } from "./report.js";
 
-const ROW = 30;
-const BAR = 230;
+const COLOURS = { gopark: "#0b7285", "p-queue": "#e8590c", bottleneck: "#868e96" };
+const colourOf = (name) => COLOURS[name] ?? "#adb5bd";
+const text = (x, y, content, attributes = "") =>
+  `<text x="${x.toFixed(0)}" y="${y.toFixed(0)}" ${attributes}>${content}</text>`;
 
-function panel(left, title, rows, measure, unit) {
-  const max = Math.max(...rows.map(([, result]) => measure(result)));
-  const bars = rows.map(([name, result], row) => {
-    const [y, width] = [66 + row * ROW, (measure(result) / max) * BAR];
-    const fill = name === "gopark" ? "#0b7285" : "#adb5bd";
-    return `<rect x="${left}" y="${y}" width="${width.toFixed(1)}" height="20" fill="${fill}"/>
-<text x="${(left + width + 6).toFixed(1)}" y="${y + 15}">${figure(measure(result))} ${unit}</text>`;
-  });
-  return [`<text x="${left}" y="54" font-weight="600">${title}</text>`, ...bars].join("\n");
-}
-
-/** Speed beside timer delay, for the libraries in one workload. */
-export function chart(title, results) {
-  const rows = Object.entries(results)
-    .filter(([name]) => name !== "Go" && !name.startsWith("floor"))
-    .sort(([, a], [, b]) => a.median - b.median);
-  const height = 80 + rows.length * ROW;
-  return `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 800 ${height}" font-family="system-ui, sans-serif" font-size="13">
+const svg = (title, height, parts) =>
+  `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 800 ${height}" font-family="system-ui, sans-serif" font-size="13">
 <title>${title}</title>
 <rect width="800" height="${height}" fill="#fff"/>
-<text x="16" y="26" font-size="15" font-weight="600">${title}</text>
-${rows.map(([name], row) => `<text x="122" y="${81 + row * ROW}" text-anchor="end">${name}</text>`).join("\n")}
-${panel(132, "Messages a second (more is better)", rows, ({ median }) => 1000 / median, "M")}
-${panel(470, "Worst timer delay (less is better)", rows, ({ timerDelay }) => timerDelay, "ms")}
+${text(16, 26, title, 'font-size="15" font-weight="600"')}
+${parts.flat(9).join("\n")}
 </svg>
 `;
+
+/** A bar for each contender under each load. The scale is logarithmic, from 0.1 ms. */
+export function latencyChart(title, workloads) {
+  const widthOf = (ms) => 85 * Math.log10(ms / 0.1);
+  let y = 34;
+  const parts = workloads.map(({ name, results }) => {
+    y += 8;
+    const label = text(16, y + 14, name.replace("a request ", ""));
+    const bars = Object.entries(results).map(([contender, { median, details }]) => {
+      const ms = details["median, ms"];
+      y += 21;
+      return [
+        text(330, y - 7, contender, 'text-anchor="end"'),
+        `<rect x="338" y="${y - 20}" width="${widthOf(ms).toFixed(1)}" height="17" fill="${colourOf(contender)}"/>`,
+        text(344 + widthOf(ms), y - 7, `${figure(ms)} ms, ${figure(median)}x idle`),
+      ];
+    });
+    return [label, bars];
+  });
+  return svg(title, y + 14, parts);
+}
+
+/** A panel for each workload, with a line for each contender across the loads. */
+export function goodputChart(title, workloads) {
+  const [top, height, width] = [92, 150, 140];
+  const yOf = (percent) => top + height * (1 - percent / 100);
+  const panels = workloads.map(({ name, results }, index) => {
+    const left = 56 + index * 188;
+    const loads = Object.keys(results.gopark.details);
+    const xOf = (at) => left + (at * width) / (loads.length - 1);
+    const lines = Object.entries(results).toReversed().map(([contender, { details }]) => {
+      const points = loads.map((load, at) => `${xOf(at).toFixed(1)},${yOf(details[load]).toFixed(1)}`);
+      const thickness = contender === "bottleneck" ? 5 : 2.5;
+      return `<polyline points="${points.join(" ")}" fill="none" stroke="${colourOf(contender)}" stroke-width="${thickness}"/>`;
+    });
+    return [
+      text(left + width / 2, top - 14, name.replace(/goodput, (.*) handler(.*)/, "$1$2"), 'text-anchor="middle"'),
+      [0, 50, 100].map((percent) => `<path d="M${left} ${yOf(percent)}h${width}" stroke="#dee2e6"/>`),
+      loads.map((load, at) => text(xOf(at), top + height + 20, load.replace("at ", ""), 'text-anchor="middle"')),
+      lines,
+    ];
+  });
+  return svg(title, 296, [
+    Object.keys(COLOURS).map((name, at) => text(16 + at * 80, 50, name, `fill="${colourOf(name)}" font-weight="600"`)),
+    [0, 50, 100].map((percent) => text(48, yOf(percent) + 4, `${percent}%`, 'text-anchor="end"')),
+    panels,
+    text(400, 286, "Requests offered, as a multiple of capacity", 'text-anchor="middle"'),
+  ]);
 }
