@@ -44,20 +44,35 @@ export function goodputChart(title, workloads) {
     const left = 56 + index * 188;
     const loads = Object.keys(results.gopark.details);
     const xOf = (at) => left + (at * width) / (loads.length - 1);
-    const lines = Object.entries(results).toReversed().map(([contender, { details }]) => {
-      const points = loads.map((load, at) => `${xOf(at).toFixed(1)},${yOf(details[load]).toFixed(1)}`);
-      const thickness = contender === "bottleneck" ? 5 : 2.5;
-      return `<polyline points="${points.join(" ")}" fill="none" stroke="${colourOf(contender)}" stroke-width="${thickness}"/>`;
-    });
+    const lines = Object.entries(results)
+      .toReversed()
+      .map(([contender, { details }]) => {
+        const points = loads.map(
+          (load, at) => `${xOf(at).toFixed(1)},${yOf(details[load]).toFixed(1)}`,
+        );
+        const thickness = contender === "bottleneck" ? 5 : 2.5;
+        return `<polyline points="${points.join(" ")}" fill="none" stroke="${colourOf(contender)}" stroke-width="${thickness}"/>`;
+      });
     return [
-      text(left + width / 2, top - 14, name.replace(/goodput, (.*) handler(.*)/, "$1$2"), 'text-anchor="middle"'),
-      [0, 50, 100].map((percent) => `<path d="M${left} ${yOf(percent)}h${width}" stroke="#dee2e6"/>`),
-      loads.map((load, at) => text(xOf(at), top + height + 20, load.replace("at ", ""), 'text-anchor="middle"')),
+      text(
+        left + width / 2,
+        top - 14,
+        name.replace(/goodput, (.*) handler(.*)/, "$1$2"),
+        'text-anchor="middle"',
+      ),
+      [0, 50, 100].map(
+        (percent) => `<path d="M${left} ${yOf(percent)}h${width}" stroke="#dee2e6"/>`,
+      ),
+      loads.map((load, at) =>
+        text(xOf(at), top + height + 20, load.replace("at ", ""), 'text-anchor="middle"'),
+      ),
       lines,
     ];
   });
   return svg(title, 296, [
-    Object.keys(COLOURS).map((name, at) => text(16 + at * 80, 50, name, `fill="${colourOf(name)}" font-weight="600"`)),
+    Object.keys(COLOURS).map((name, at) =>
+      text(16 + at * 80, 50, name, `fill="${colourOf(name)}" font-weight="600"`),
+    ),
     [0, 50, 100].map((percent) => text(48, yOf(percent) + 4, `${percent}%`, 'text-anchor="end"')),
     panels,
     text(400, 286, "Requests offered, as a multiple of capacity", 'text-anchor="middle"'),

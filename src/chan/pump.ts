@@ -1,5 +1,6 @@
 import { isThenable } from "../runtime/arguments.js";
 import { watch } from "../runtime/cancellation.js";
+import { judge, moment } from "../runtime/failures.js";
 import { NO_ARGUMENTS, Task } from "../runtime/task.js";
 import { type CancelSource, wakeInTurn } from "../runtime/wait.js";
 import { Channel, checkValue, failureOf } from "./channel.js";
@@ -41,6 +42,7 @@ export function pump<T>(
   }
 
   async function move(input: Puller<T>): Promise<void> {
+    const began = moment();
     try {
       while (!stopped()) {
         const next = input.next();
@@ -51,6 +53,8 @@ export function pump<T>(
         else output.force(step.value);
       }
     } catch (error) {
+      // So that the source's own timeout is a failure for those who receive it.
+      judge(error, began);
       stop(error);
     }
     await input.release();

@@ -2,6 +2,7 @@ import { badType } from "./arguments.js";
 import { CanceledError } from "./errors.js";
 import { afterTurn } from "./event-loop.js";
 import { isTimeout, moment, noteOrigin } from "./failures.js";
+import { RingBuffer } from "./ring-buffer.js";
 import { currentTurn } from "./scheduler.js";
 import { type CancelSource, endWaits, WATCHES, Wait } from "./wait.js";
 import { type QueueObserver, WaitQueue } from "./wait-queue.js";
@@ -53,6 +54,7 @@ class SignalSource implements CancelSource, QueueObserver {
   private waitsInTurn = 0;
   private error: unknown = undefined;
   private readonly onAbort = (): void => {
+    this.reason();
     endWaits([this]);
     this.stopIfUnused();
   };
@@ -70,7 +72,7 @@ class SignalSource implements CancelSource, QueueObserver {
   }
 
   reason(): unknown {
-    this.error ??= this.errorFor(this.signal.reason);
+    this.error ??= noteOrigin(this.errorFor(this.signal.reason), this.knownSince);
     return this.error;
   }
 
@@ -104,9 +106,8 @@ class SignalSource implements CancelSource, QueueObserver {
   }
 
   /** Any other reason is wrapped, so that no error is excused for having been used as one. */
-  private errorFor(reason: unknown): unknown {
-    if (isTimeout(reason)) return noteOrigin(reason, this.knownSince);
-    if ((reason as Partial<Error> | undefined)?.name === "AbortError") return reason;
+  private errorFor(reason: Error | undefined): Error {
+    if (reason?.name === "AbortError" || isTimeout(reason)) return reason;
     return new CanceledError(undefined, reason === undefined ? undefined : { cause: reason });
   }
 }
@@ -136,11 +137,38 @@ export function findSource(value: unknown): CancelSource | undefined {
   );
 }
 
+/** Bounds the search in {@link meetReasons}. A listener on each would keep it, and its timer, alive. */
+const REMEMBERED_SIGNALS = 1024;
+const remembered = /* @__PURE__ */ new RingBuffer<WeakRef<AbortSignal>>();
+
 function meet(signal: AbortSignal | undefined): CancelSource | undefined {
   if (signal === undefined) return undefined;
-  const source = signalSources.get(signal) ?? new SignalSource(signal);
-  signalSources.set(signal, source);
-  return source;
+  if (!signalSources.has(signal)) {
+    signalSources.set(signal, new SignalSource(signal));
+    if (remembered.length === REMEMBERED_SIGNALS) remembered.shift();
+    // Older Cloudflare Workers have none.
+    if (globalThis.WeakRef) remembered.push(new WeakRef(signal));
+  }
+  return signalSources.get(signal);
+}
+
+/** {@link findSource} for any of a user's values, of which some throw when a missing key is read. */
+export function sourceAmong(arg: unknown): CancelSource | undefined {
+  const likely = typeof arg === "object" && arg !== null && ("aborted" in arg || "err" in arg);
+  return likely ? findSource(arg) : undefined;
+}
+
+/** Asks those of `args` that have ended for their reason, and the signals lately met too. */
+export function meetReasons(args: readonly unknown[]): void {
+  const sources = args.map(sourceAmong);
+  for (let i = 0; i < remembered.length; i++) {
+    const signal = remembered.at(i).deref();
+    if (signal?.aborted) sources.push(signalSources.get(signal));
+  }
+  for (const source of sources) {
+    source?.poll();
+    if (source?.ended()) source.reason();
+  }
 }
 
 export function sourceOf(ctx: Ctx, name = "ctx"): CancelSource {

@@ -47,8 +47,11 @@ export function decidingLink(error: unknown): Partial<Error> | undefined {
   let aborted: Partial<Error> | undefined;
   let link = error as Link;
   for (let depth = 0; link != null && depth < MAX_CAUSE_DEPTH; depth++) {
-    if (isTimeout(link) || isInstance(link, CanceledError, "CanceledError")) return link;
-    if (link.name === "AbortError") aborted ??= link;
+    if (isTimeout(link)) return link;
+    if (link.name === "AbortError") {
+      if (isInstance(link, CanceledError, "CanceledError")) return link;
+      aborted ??= link;
+    }
     link = link.cause as Link;
   }
   return aborted;
@@ -95,33 +98,45 @@ export function originalOf(error: object): object {
 /** Errors that several goroutines were handed, and that are none of their callers' doing. */
 const shared = /* @__PURE__ */ new WeakSet<object>();
 
-/** Whether a function that began at `began` may end on `error` in silence. */
-export function isQuiet(error: unknown, began: number): boolean {
-  const timeout = timeoutBehind(error);
-  if (timeout === undefined) return isCancellation(error);
-  for (let link = error as Error; link !== timeout; link = link.cause as Error) {
-    if (shared.has(link)) return false;
-  }
-  return originOf(timeout) < began;
-}
+/** Timeouts on which the goroutine that set them has failed. */
+const owned = /* @__PURE__ */ new WeakSet<object>();
 
 /**
- * Keeps `result`, which fails with `error`, from being reported as unhandled if that is quiet.
+ * Whether a function may end on `error` in silence.
  *
- * @param began Left out for a task that never ran on this thread, and so made no timeout here.
+ * @param began When it was called; left out if it never ran on this thread.
+ * @param created When it was handed over. One that merely awaits a goroutine which has failed on
+ * its own timeout was handed over before that was set, even if it began later.
  */
-export function excuseIfQuiet(result: Promise<unknown>, error: unknown, began = Infinity): void {
-  if (isQuiet(error, began)) result.catch(ignore);
+export function judge(error: unknown, began = Infinity, created = began): "quiet" | "failure" {
+  const timeout = timeoutBehind(error);
+  if (timeout === undefined) return isCancellation(error) ? "quiet" : "failure";
+  for (let link = error as Error; link !== timeout; link = link.cause as Error) {
+    if (shared.has(link)) return "failure";
+  }
+  const origin = originOf(timeout);
+  if (origin >= began) owned.add(timeout);
+  return origin >= began || (origin > created && owned.has(timeout)) ? "failure" : "quiet";
+}
+
+/** Keeps `result`, which fails with `error`, from being reported as unhandled if that is quiet. */
+export function excuseIfQuiet(
+  result: Promise<unknown>,
+  error: unknown,
+  began?: number,
+  created?: number,
+): void {
+  if (judge(error, began, created) === "quiet") result.catch(ignore);
 }
 
 /**
- * What to hand to the callers of a shared run that began at `began` and threw `error`. The run's
- * own timeout must be a failure for each of them, even one that began after it was set.
+ * What to hand to the callers of a shared run that threw `error`. A timeout is no one caller's,
+ * whoever set it, and so is a failure for each.
  */
-export function asSharedFailure(error: unknown, began: number): unknown {
+export function asSharedFailure(error: unknown): unknown {
   const timeout = timeoutBehind(error);
-  if (timeout === undefined || isQuiet(error, began) || !isQuiet(error, Infinity)) return error;
-  // The timeout itself must stay quiet for goroutines that the run started under it.
+  if (timeout === undefined || judge(error) === "failure") return error;
+  // The timeout itself must stay quiet for the goroutines that run under its context.
   if (error === timeout) return new DeadlineExceededError(timeout.message, { cause: timeout });
   shared.add(error as object);
   return error;

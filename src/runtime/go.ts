@@ -1,5 +1,5 @@
 import { checkFunction } from "./arguments.js";
-import { findSource } from "./cancellation.js";
+import { sourceAmong } from "./cancellation.js";
 import { excuseIfQuiet } from "./failures.js";
 import { NO_ARGUMENTS, Task } from "./task.js";
 import { refuse } from "./wait.js";
@@ -13,7 +13,7 @@ export function refuseTask(error: unknown): Promise<never> {
 
 /** Makes the signals among a user's arguments known, so that their timeouts are the caller's. */
 export function introduce(args: readonly unknown[]): readonly unknown[] {
-  for (const arg of args) findSource(arg);
+  for (const arg of args) sourceAmong(arg);
   return args.length === 0 ? NO_ARGUMENTS : args;
 }
 

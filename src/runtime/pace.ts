@@ -69,8 +69,10 @@ export class Pace {
 
   /** Learns from a batch in which `steps` took `ms`, in a flow that has now had `used`. */
   learn(steps: number, ms: number, used: number): void {
+    // One slow step is no load, and short slices would not help with it.
+    const work = Math.max(0, Math.min(ms, used - SHORT_SLICE, LONG / 4));
     // Capped, so that a thread is quiet again soon after any load.
-    this.load = Math.min(this.load + Math.max(0, Math.min(ms, used - SHORT_SLICE)), 2 * LONG);
+    this.load = Math.min(this.load + work, 2 * LONG);
     // One slow batch may be a garbage collection, unless it is long. Two close together are not.
     const slow = ms > LONG / 16;
     const alarming = ms > LONG || (slow && this.suspicion > 0);

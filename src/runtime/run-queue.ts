@@ -11,11 +11,20 @@ export const TENURE = 10;
 /** Go's figure: the steps after which a flow that has work may have to give way. */
 const STEPS_IN_A_ROW = 61;
 
+/** The most milliseconds that a share may make up for in one slice, while I/O waits. */
+const MAX_OWED = 2;
+
 /** A part of the thread. Of those that have work, the one that is least far along goes next. */
 class Share {
   progress = 0;
 
   constructor(readonly weight: number) {}
+
+  /** Another share has run. One with no work saves nothing up, and a waiting one only so much. */
+  follow(running: Share, waiting: boolean): void {
+    const least = running.progress - (waiting ? TENURE / this.weight : 0);
+    this.progress = Math.max(this.progress, least);
+  }
 }
 
 /** What I/O and timers started or woke in one turn of the event loop, and all that follows from it. */
@@ -27,7 +36,7 @@ export class Flow extends RingBuffer<Runnable> {
 
   /** @param used Milliseconds that it has had the thread. */
   constructor(
-    readonly share: Share,
+    public share: Share,
     public used = 0,
   ) {
     super();
@@ -43,9 +52,11 @@ export class Flow extends RingBuffer<Runnable> {
  * than one goroutine would. The global one is served in order.
  */
 export class RunQueue {
+  /** Of the arrivals, and of whatever else the event loop does. Neither waits to be picked. */
+  private readonly arriving = new Share(3);
   private readonly local = new Share(3);
   /** The flow of this turn of the event loop. */
-  arrivals = new Flow(this.local);
+  arrivals = new Flow(this.arriving);
   /** Flows of earlier turns that still had work when they last ran. */
   readonly unfinished: Flow[] = [];
   readonly global = new Flow(new Share(1), TENURE);
@@ -65,18 +76,25 @@ export class RunQueue {
     return this.localLength + this.global.length + this.hogs.length;
   }
 
+  /** Milliseconds that the current flow needs to draw level with the arrivals. */
+  get owed(): number {
+    const { progress, weight } = this.current.share;
+    return Math.min((this.arriving.progress - progress) * weight, MAX_OWED);
+  }
+
+  /** Charges the arrivals for `ms` that the event loop spent outside any stint. */
+  chargeOutside(ms: number): void {
+    this.advance(this.arriving, ms);
+  }
+
   /** Charges the current flow for `ms` of the thread. */
   charge(steps: number, ms: number): void {
-    const { current, global, hogs } = this;
-    const { share } = current;
-    // A share that has no work saves nothing up.
-    if (this.localLength === 0) catchUp(this.local, share);
-    if (global.length === 0) catchUp(global.share, share);
-    if (hogs.length === 0) catchUp(hogs.share, share);
-    share.progress += ms / share.weight;
+    const { current, global } = this;
+    const { share, old } = current;
+    this.advance(share, ms);
     this.stepsInARow += steps;
     current.used += ms;
-    if (share !== this.local || !current.old) return;
+    if (old || !current.old) return;
     while (current.length > 0) global.push(current.shift());
     if (current === this.arrivals) this.arrivals = new Flow(share);
     this.current = global;
@@ -103,17 +121,21 @@ export class RunQueue {
   rotate(): void {
     const { unfinished } = this;
     if (unfinished.length > 1) unfinished.push(unfinished.shift() as Flow);
+    this.arrivals.share = this.local;
     if (this.arrivals.length > 0) unfinished.unshift(this.arrivals);
     while (unfinished[0]?.length === 0) unfinished.shift();
-    this.current = this.arrivals = new Flow(this.local);
-    if (this.length === 0)
-      this.local.progress = this.global.share.progress = this.hogs.share.progress = 0;
+    this.current = this.arrivals = new Flow(this.arriving);
     this.stepsInARow = 0;
   }
-}
 
-function catchUp(idle: Share, running: Share): void {
-  idle.progress = Math.max(idle.progress, running.progress);
+  private advance(running: Share, ms: number): void {
+    const { arrivals, local, global, hogs } = this;
+    running.progress += ms / running.weight;
+    this.arriving.follow(running, arrivals.length > 0);
+    local.follow(running, this.unfinished.some(hasWork));
+    global.share.follow(running, global.length > 0);
+    hogs.share.follow(running, hogs.length > 0);
+  }
 }
 
 function hasWork(flow: Flow): boolean {

@@ -10,7 +10,7 @@
  */
 import { checkOptions, checkPositive } from "./arguments.js";
 import { afterMicrotasks, afterTurn, hasCheapTurns, realNow } from "./event-loop.js";
-import { isSinonFake } from "./fakes.js";
+import { isFake, isSinonFake } from "./fakes.js";
 import { type Hook, hook, setHook } from "./hook.js";
 import { PATIENCE, Pace, SHORT_SLICE } from "./pace.js";
 import { type Runnable, RunQueue, TENURE } from "./run-queue.js";
@@ -102,7 +102,7 @@ function requestDispatch(): void {
     return;
   }
   inStint = true;
-  readClock();
+  queue.chargeOutside(readClock());
   if (slice === "closed") openSlice();
   settled.then(beginStint);
 }
@@ -189,10 +189,10 @@ function endStint(): void {
 }
 
 function openSlice(): void {
-  const faked = isSinonFake(setTimeout);
-  slice = !faked && pace.loaded && hasCheapTurns() ? "exclusive" : "shared";
-  const length = timeSlice ?? (slice === "exclusive" ? pace.shortSlice : TENURE);
-  budget.left = faked ? Math.max(length, FAKED_SLICE) : length;
+  slice = pace.loaded && hasCheapTurns() && !isFake(setTimeout) ? "exclusive" : "shared";
+  const length =
+    timeSlice ?? (slice === "exclusive" ? Math.max(pace.shortSlice, queue.owed) : TENURE);
+  budget.left = isSinonFake(setTimeout) ? Math.max(length, FAKED_SLICE) : length;
   closeSliceAfterTurn();
 }
 

@@ -34,9 +34,9 @@ export class Once {
     this.#state = "running";
     const supervisor: Supervisor = {
       absorbs: true,
-      ended: ({ began }, outcome, failed) => {
+      ended: (_, outcome, failed) => {
         this.#state = failed ? "threw" : "returned";
-        this.#outcome = failed ? asSharedFailure(outcome, began) : outcome;
+        this.#outcome = failed ? asSharedFailure(outcome) : outcome;
         (failed ? failAll : wakeAll)(this.#waiters, this.#outcome);
       },
     };

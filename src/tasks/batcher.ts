@@ -193,8 +193,8 @@ export class Batcher<T, R = void> implements AsyncDisposable {
   #settle(batch: Ticket, outcome: unknown, failed: boolean): void {
     const callers = this.#callers.get(batch) as WaitQueue;
     this.#callers.delete(batch);
-    if (failed) failAll(callers, asSharedFailure(outcome, batch.began));
-    else deliver(callers, outcome, batch.began);
+    if (failed) failAll(callers, asSharedFailure(outcome));
+    else deliver(callers, outcome);
     // A slot too many for a moment, so that `close` does not see the slots idle between two batches.
     this.#slots.size++;
     this.#advance();
@@ -203,7 +203,7 @@ export class Batcher<T, R = void> implements AsyncDisposable {
   }
 }
 
-function deliver(callers: WaitQueue, results: unknown, began: number): void {
+function deliver(callers: WaitQueue, results: unknown): void {
   if (results !== undefined && !(Array.isArray(results) && results.length === callers.length)) {
     const got = Array.isArray(results) ? `an array of ${results.length}` : describe(results);
     failAll(
@@ -215,7 +215,7 @@ function deliver(callers: WaitQueue, results: unknown, began: number): void {
   }
   for (let index = 0; callers.head !== undefined; index++) {
     const result = (results as unknown[] | undefined)?.[index];
-    if (isError(result)) fail(callers.head, asSharedFailure(result, began));
+    if (isError(result)) fail(callers.head, asSharedFailure(result));
     else wakeInTurn(callers.head, result);
   }
 }

@@ -3,7 +3,13 @@ import { type Cancel, withCancel } from "../context/derive.js";
 import { checkFunction, checkLimit, checkOptions } from "../runtime/arguments.js";
 import { type Ctx, liveSource, sourceOf, watch } from "../runtime/cancellation.js";
 import { CanceledError, Panic } from "../runtime/errors.js";
-import { decidingLink, ignore, isTimeout, originalOf } from "../runtime/failures.js";
+import {
+  decidingLink,
+  ignore,
+  isCancellation,
+  isTimeout,
+  originalOf,
+} from "../runtime/failures.js";
 import { hook } from "../runtime/hook.js";
 import type { Supervisor } from "../runtime/task.js";
 import { type CancelSource, failAll, proceed, refuse, Wait, wakeAll } from "../runtime/wait.js";
@@ -143,7 +149,11 @@ export class ErrGroup implements AsyncDisposable {
   }
 
   #record(error: unknown): void {
-    if (!this.#isEcho(error)) this.#errors.push(error);
+    if (!this.#isEcho(error)) {
+      this.#errors.push(error);
+      // A task that aborts the parent with its error and then throws it is what failed first.
+      if (this.#errors.length === 1 && error === this.ctx.cause()) this.#failure = { error };
+    }
     this.#failure ??= { error };
     this.#cancel(error);
   }
@@ -152,7 +162,7 @@ export class ErrGroup implements AsyncDisposable {
     const ending = this.ctx.err();
     if (ending === undefined) return false;
     const cause = this.ctx.cause();
-    if (error === cause) return true;
+    if (error === cause) return this.#errors.includes(error) || isCancellation(error);
     const link = decidingLink(error);
     if (link === undefined) return false;
     // Some APIs answer an abort with an error that does not say whose it was.

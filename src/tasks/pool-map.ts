@@ -6,6 +6,7 @@ import type { Context } from "../context/context.js";
 import { type Cancel, withCancel } from "../context/derive.js";
 import { isThenable } from "../runtime/arguments.js";
 import { type Ctx, liveSource, sourceOf, watch } from "../runtime/cancellation.js";
+import { isCancellation } from "../runtime/failures.js";
 import { spendCredit } from "../runtime/scheduler.js";
 import { NO_ARGUMENTS, type Supervisor, Task } from "../runtime/task.js";
 import { type CancelSource, proceed, Wait, wake, wakeAll } from "../runtime/wait.js";
@@ -181,6 +182,9 @@ export class PoolMap<T, R> implements AsyncIterableIterator<R> {
 
   private fail(error: unknown): void {
     this.stop(failureOf(error));
+    // A task that aborts `outer` with its error and then throws it is what failed first.
+    if (!this.left && error === this.args[0].cause() && !isCancellation(error))
+      this.failure = error;
   }
 
   private stop(failure: unknown): void {
@@ -193,6 +197,8 @@ export class PoolMap<T, R> implements AsyncIterableIterator<R> {
   }
 
   private oneLessBusy(): void {
-    if (--this.busy === 0) this.results.close(this.failure);
+    if (--this.busy > 0) return;
+    this.results.close(this.failure);
+    if (this.failure !== undefined) this.stop(this.failure);
   }
 }

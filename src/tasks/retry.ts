@@ -12,7 +12,7 @@ import {
 } from "../runtime/arguments.js";
 import { type Ctx, liveSource, sourceOf } from "../runtime/cancellation.js";
 import { MAX_DELAY } from "../runtime/clock.js";
-import { decidingLink, restate } from "../runtime/failures.js";
+import { decidingLink, isCancellation, restate } from "../runtime/failures.js";
 import { proceed, refuse } from "../runtime/wait.js";
 import { sleep } from "../time/sleep.js";
 
@@ -93,8 +93,10 @@ async function keepTrying<R>(fn: Attempt<R>, options: RetryOptions): Promise<Awa
         ? fn(context, attempt)
         : attemptWithin(timeout, fn, context, attempt));
     } catch (error) {
-      if (isEcho(error, given)) break;
-      if (attempt + 1 === maxAttempts) throw error;
+      const last = attempt + 1 === maxAttempts;
+      // An error is not excused for having been used as the reason.
+      if (isEcho(error, given) && (!last || isCancellation(error))) break;
+      if (last) throw error;
       failure = { error };
     }
     await pauseAfter(failure.error, attempt, context, options);

@@ -5,6 +5,7 @@
  * Nothing is shed until waiting has cost some task its deadline. Then a hopeless task gives way to
  * any other, and one that might not finish gives way while the pool does not keep up.
  */
+import { RingBuffer } from "../runtime/ring-buffer.js";
 import type { Timing } from "./ticket.js";
 
 const HISTORY = 100;
@@ -17,11 +18,23 @@ const RESERVE = 4;
 /** A task that has waited for this part of its time has been harmed by the queue. */
 const LONG_WAIT = 0.25;
 /** A pool keeps up while more than this part of its tasks find a free slot. */
-const KEEPING_UP = 0.2;
+const KEEPING_UP = 0.125;
 /** A task that ends this far past its deadline did not stop for it. */
 const OVERRUN = 1.05;
 
+/** With fewer runs than this, a kind or a busy spell is too little to go by. */
+const SAMPLE = 8;
+
+/** Tasks of one key and priority. One tenant's slow backend says nothing of another's. */
+interface Kind {
+  readonly key: unknown;
+  readonly priority: number;
+  /** How many of the runs are its. */
+  count: number;
+}
+
 interface Run {
+  readonly kind: Kind;
   readonly budget: number;
   readonly waited: number;
   readonly ms: number;
@@ -30,19 +43,17 @@ interface Run {
 }
 
 export class Shedder {
-  private readonly runs: Run[] = [];
-  private recorded = 0;
+  private readonly runs = new RingBuffer<Run>();
   /** The pool counts as overloaded until then. */
   private overloadedUntil = -Infinity;
 
-  ended({ submittedAt, budget, startedAt }: Timing, now: number, failed: boolean): void {
+  ended(timing: Timing, now: number, failed: boolean): void {
+    const { submittedAt, budget, startedAt, key, priority } = timing;
     const waited = startedAt - submittedAt;
-    this.runs[this.recorded++ % HISTORY] = {
-      budget,
-      waited,
-      ms: now - startedAt,
-      complete: !failed,
-    };
+    const kind = this.kindOf(timing) ?? { key, priority, count: 0 };
+    kind.count++;
+    if (this.runs.length === HISTORY) this.runs.shift().kind.count--;
+    this.runs.push({ kind, budget, waited, ms: now - startedAt, complete: !failed });
     // A task that is too slow by itself says nothing of the queue.
     if (now - submittedAt >= budget && waited > budget * LONG_WAIT) this.lost(budget, now);
   }
@@ -57,26 +68,55 @@ export class Shedder {
   }
 
   /** @param others How many other tasks could use the slot. */
-  shouldShed({ submittedAt, budget }: Timing, now: number, others: number): boolean {
+  shouldShed(timing: Timing, now: number, others: number): boolean {
+    const { submittedAt, budget } = timing;
     if (others === 0 || budget === Infinity || now >= this.overloadedUntil) return false;
     const waited = now - submittedAt;
     const left = budget - waited;
-    let [unqueued, longest, tooLong, fitting, overran, outgrown] = [0, 0, 0, 0, 0, 0];
-    for (const run of this.runs) {
-      if (run.waited === 0) unqueued++;
-      // Tasks that are given far more time are likely to be of another kind.
-      if (run.budget > 2 * budget) continue;
+    const like = this.runsLike(timing);
+    const keepsUp = like.filter((run) => run.waited === 0).length > like.length * KEEPING_UP;
+    // What came before this busy spell began may have met quite another backend.
+    const spellBegan = like.findIndex((run, index) => index >= SAMPLE && run.waited === 0);
+    let [longest, tooLong, fitting, overran, outgrown] = [0, 0, 0, 0, 0];
+    for (const run of spellBegan < 0 ? like : like.slice(0, spellBegan)) {
       longest = Math.max(longest, run.ms);
       if (run.ms >= left) tooLong++;
       else if (run.complete) fitting++;
       if (run.waited + run.ms > run.budget * OVERRUN) overran++;
       else if (!run.complete && run.ms > run.budget / 2) outgrown++;
     }
+    if (keepsUp) return tooLong > 0 && fitting === 0;
     if (tooLong > HOPELESS_ODDS * fitting) return true;
-    if (others < RESERVE || unqueued > this.runs.length * KEEPING_UP) return false;
     // A late start costs most where tasks ignore their deadline. It costs least where the long ones
     // are cut short however soon they start, and would only hold their slots for longer.
     const tolerableWait = overran > 0 ? LONG_WAIT / 2 : outgrown > 2 ? LONG_WAIT * 2 : LONG_WAIT;
-    return left < MARGIN * longest && waited > budget * tolerableWait;
+    return others >= RESERVE && left < MARGIN * longest && waited > budget * tolerableWait;
+  }
+
+  /** Nothing runs or waits. Unless that is a lull in an overload, the keys are let go. */
+  emptied(now: number): void {
+    if (now >= this.overloadedUntil) while (this.runs.length > 0) this.runs.shift();
+  }
+
+  private kindOf({ key, priority }: Timing): Kind | undefined {
+    for (let i = this.runs.length - 1; i >= 0; i--) {
+      const { kind } = this.runs.at(i);
+      if (Object.is(kind.key, key) && kind.priority === priority) return kind;
+    }
+    return undefined;
+  }
+
+  /** Newest first. Kinds that have few runs are judged together, as when each user is a key. */
+  private runsLike(timing: Timing): Run[] {
+    const own = this.kindOf(timing);
+    const rare = own === undefined || own.count < SAMPLE;
+    const like: Run[] = [];
+    for (let i = this.runs.length - 1; i >= 0; i--) {
+      const run = this.runs.at(i);
+      const related = rare ? run.kind.count < SAMPLE : run.kind === own;
+      // Tasks that are given far more time are likely to be of another sort.
+      if (related && run.budget <= 2 * timing.budget) like.push(run);
+    }
+    return like;
   }
 }

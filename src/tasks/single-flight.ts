@@ -72,9 +72,9 @@ export class SingleFlight<K = unknown, V = unknown> {
     });
     const supervisor: Supervisor = {
       absorbs: true,
-      ended: ({ began }, outcome, failed) => {
+      ended: (_, outcome, failed) => {
         forget();
-        if (failed) failAll(callers, asSharedFailure(outcome, began));
+        if (failed) failAll(callers, asSharedFailure(outcome));
         else wakeAll(callers, outcome);
         if (timeout !== undefined) cancel();
       },
