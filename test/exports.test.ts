@@ -16,7 +16,10 @@ test.each([
     () => import("gopark/testing"),
     "ExploreError LeakError TimeLimitError explore external settled synctest",
   ],
-  [() => import("gopark/debug"), "disable dump enable goroutines trace"],
+  [
+    () => import("gopark/debug"),
+    "debugHandler disable dump enable goroutines instrument monitor trace",
+  ],
 ])("entry %# exports its public names and no others", async (load, names) => {
   expect(Object.keys(await load()).sort()).toEqual(names.split(/\s+/));
 });

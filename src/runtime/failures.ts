@@ -95,8 +95,13 @@ export function originalOf(error: object): object {
   return originals.get(error) ?? error;
 }
 
-/** Errors that several goroutines were handed, and that are none of their callers' doing. */
-const shared = /* @__PURE__ */ new WeakSet<object>();
+const alwaysFailures = /* @__PURE__ */ new WeakSet<object>();
+
+/** Makes `error` a failure for whoever ends on it, whatever its causes are. */
+export function neverQuiet<E>(error: E): E {
+  alwaysFailures.add(error as object);
+  return error;
+}
 
 /** Timeouts on which the goroutine that set them has failed. */
 const owned = /* @__PURE__ */ new WeakSet<object>();
@@ -109,14 +114,15 @@ const owned = /* @__PURE__ */ new WeakSet<object>();
  * its own timeout was handed over before that was set, even if it began later.
  */
 export function judge(error: unknown, began = Infinity, created = began): "quiet" | "failure" {
-  const timeout = timeoutBehind(error);
-  if (timeout === undefined) return isCancellation(error) ? "quiet" : "failure";
-  for (let link = error as Error; link !== timeout; link = link.cause as Error) {
-    if (shared.has(link)) return "failure";
+  const deciding = decidingLink(error);
+  if (deciding === undefined) return "failure";
+  for (let link = error as Error; link !== deciding; link = link.cause as Error) {
+    if (alwaysFailures.has(link)) return "failure";
   }
-  const origin = originOf(timeout);
-  if (origin >= began) owned.add(timeout);
-  return origin >= began || (origin > created && owned.has(timeout)) ? "failure" : "quiet";
+  if (!isTimeout(deciding)) return "quiet";
+  const origin = originOf(deciding);
+  if (origin >= began) owned.add(deciding);
+  return origin >= began || (origin > created && owned.has(deciding)) ? "failure" : "quiet";
 }
 
 /** Keeps `result`, which fails with `error`, from being reported as unhandled if that is quiet. */
@@ -138,6 +144,5 @@ export function asSharedFailure(error: unknown): unknown {
   if (timeout === undefined || judge(error) === "failure") return error;
   // The timeout itself must stay quiet for the goroutines that run under its context.
   if (error === timeout) return new DeadlineExceededError(timeout.message, { cause: timeout });
-  shared.add(error as object);
-  return error;
+  return neverQuiet(error);
 }

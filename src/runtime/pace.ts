@@ -67,12 +67,16 @@ export class Pace {
     return elapsed;
   }
 
-  /** Learns from a batch in which `steps` took `ms`, in a flow that has now had `used`. */
-  learn(steps: number, ms: number, used: number): void {
+  /** Counts `ms` of work by a flow that has now had `used`. It was `divisible` if it offered to yield. */
+  addLoad(ms: number, used: number, divisible: boolean): void {
     // One slow step is no load, and short slices would not help with it.
-    const work = Math.max(0, Math.min(ms, used - SHORT_SLICE, LONG / 4));
+    const work = Math.max(0, Math.min(ms, used - SHORT_SLICE, divisible ? ms : LONG / 4));
     // Capped, so that a thread is quiet again soon after any load.
     this.load = Math.min(this.load + work, 2 * LONG);
+  }
+
+  /** Learns from a batch in which `steps` took `ms`. */
+  learn(steps: number, ms: number): void {
     // One slow batch may be a garbage collection, unless it is long. Two close together are not.
     const slow = ms > LONG / 16;
     const alarming = ms > LONG || (slow && this.suspicion > 0);

@@ -58,7 +58,7 @@ export class RunQueue {
   /** The flow of this turn of the event loop. */
   arrivals = new Flow(this.arriving);
   /** Flows of earlier turns that still had work when they last ran. */
-  readonly unfinished: Flow[] = [];
+  unfinished: Flow[] = [];
   readonly global = new Flow(new Share(1), TENURE);
   /** Old goroutines that fill each slice they get. Among the others they would leave those one step a slice. */
   readonly hogs = Object.assign(new Flow(new Share(1), TENURE), { heir: this.global });
@@ -115,15 +115,14 @@ export class RunQueue {
       if (best === undefined || flow.share.progress < best.share.progress) best = flow;
     }
     this.current = best ?? current;
+    if (best?.share !== this.local) return;
+    this.unfinished.push(...this.unfinished.splice(this.unfinished.indexOf(best), 1));
   }
 
-  /** Puts the flow that ran last behind the others, and this turn's arrivals ahead of them. */
-  rotate(): void {
-    const { unfinished } = this;
-    if (unfinished.length > 1) unfinished.push(unfinished.shift() as Flow);
+  /** Begins a turn's arrivals. What the last has left goes ahead of the other unfinished flows. */
+  beginTurn(): void {
     this.arrivals.share = this.local;
-    if (this.arrivals.length > 0) unfinished.unshift(this.arrivals);
-    while (unfinished[0]?.length === 0) unfinished.shift();
+    this.unfinished = [this.arrivals, ...this.unfinished].filter(hasWork);
     this.current = this.arrivals = new Flow(this.arriving);
     this.stepsInARow = 0;
   }

@@ -39,7 +39,8 @@ let slice: "closed" | "shared" | "exclusive" = "closed";
 const budget = { left: 0.5 };
 let inStint = false;
 let dispatchPending = false;
-let toldToYield = false;
+/** What `shouldYield` last said in this batch. */
+let toldToYield: boolean | undefined;
 let credit = 0;
 /** Credit granted plus goroutines resumed in this batch. */
 let granted = 0;
@@ -65,7 +66,7 @@ export function scheduleYielding(runnable: Runnable): void {
   if (hook?.schedule(runnable)) return;
   const { current, global, hogs } = queue;
   (toldToYield ? (current.old ? hogs : current) : global).push(runnable);
-  toldToYield = false;
+  toldToYield &&= false;
   requestDispatch();
 }
 
@@ -171,7 +172,9 @@ function endBatch(): number {
   budget.left -= ms;
   if (steps > 0) flow.batch = pace.nextBatch(flow.batch, steps, ms);
   queue.charge(steps, ms);
-  pace.learn(steps, ms, flow.used);
+  pace.learn(steps, ms);
+  pace.addLoad(ms, flow.used, toldToYield !== undefined);
+  toldToYield = undefined;
   return ms;
 }
 
@@ -208,7 +211,7 @@ function closeSlice(): void {
   counts.turns++;
   slice = "closed";
   pace.turned(queue.arrivals.used > 0 && queue.arrivals.length === 0);
-  queue.rotate();
+  queue.beginTurn();
   if (queue.length === 0) return;
   counts.preemptions++;
   hook?.preempt();
@@ -222,7 +225,7 @@ function closeSlice(): void {
 function serveAnotherFlow(): void {
   if (slice !== "exclusive" || timeSlice !== undefined || inStint || queue.length === 0) return;
   budget.left = SHORT_SLICE;
-  queue.rotate();
+  queue.beginTurn();
   queue.pick();
   requestDispatch();
 }

@@ -5,7 +5,6 @@
  * Nothing is shed until waiting has cost some task its deadline. Then a hopeless task gives way to
  * any other, and one that might not finish gives way while the pool does not keep up.
  */
-import { RingBuffer } from "../runtime/ring-buffer.js";
 import type { Timing } from "./ticket.js";
 
 const HISTORY = 100;
@@ -43,16 +42,20 @@ interface Run {
 }
 
 export class Shedder {
-  private readonly runs = new RingBuffer<Run>();
+  /** Oldest first. */
+  private readonly runs: Run[] = [];
   /** The pool counts as overloaded until then. */
   private overloadedUntil = -Infinity;
+
+  /** @param capsKeys A key may then be overloaded while the pool has free slots for others. */
+  constructor(private readonly capsKeys: boolean) {}
 
   ended(timing: Timing, now: number, failed: boolean): void {
     const { submittedAt, budget, startedAt, key, priority } = timing;
     const waited = startedAt - submittedAt;
     const kind = this.kindOf(timing) ?? { key, priority, count: 0 };
     kind.count++;
-    if (this.runs.length === HISTORY) this.runs.shift().kind.count--;
+    if (this.runs.length === HISTORY) this.forgetOne();
     this.runs.push({ kind, budget, waited, ms: now - startedAt, complete: !failed });
     // A task that is too slow by itself says nothing of the queue.
     if (now - submittedAt >= budget && waited > budget * LONG_WAIT) this.lost(budget, now);
@@ -95,28 +98,27 @@ export class Shedder {
 
   /** Nothing runs or waits. Unless that is a lull in an overload, the keys are let go. */
   emptied(now: number): void {
-    if (now >= this.overloadedUntil) while (this.runs.length > 0) this.runs.shift();
+    if (now >= this.overloadedUntil) this.runs.length = 0;
+  }
+
+  /** A frequent kind gives way first, or quick tasks would crowd out the runs of slow ones. */
+  private forgetOne(): void {
+    const frequent = this.runs.findIndex(({ kind }) => kind.count > HISTORY / 3);
+    for (const { kind } of this.runs.splice(Math.max(frequent, 0), 1)) kind.count--;
   }
 
   private kindOf({ key, priority }: Timing): Kind | undefined {
-    for (let i = this.runs.length - 1; i >= 0; i--) {
-      const { kind } = this.runs.at(i);
-      if (Object.is(kind.key, key) && kind.priority === priority) return kind;
-    }
-    return undefined;
+    const same = ({ kind }: Run): boolean => Object.is(kind.key, key) && kind.priority === priority;
+    return this.runs.find(same)?.kind;
   }
 
   /** Newest first. Kinds that have few runs are judged together, as when each user is a key. */
   private runsLike(timing: Timing): Run[] {
     const own = this.kindOf(timing);
     const rare = own === undefined || own.count < SAMPLE;
-    const like: Run[] = [];
-    for (let i = this.runs.length - 1; i >= 0; i--) {
-      const run = this.runs.at(i);
-      const related = rare ? run.kind.count < SAMPLE : run.kind === own;
-      // Tasks that are given far more time are likely to be of another sort.
-      if (related && run.budget <= 2 * timing.budget) like.push(run);
-    }
-    return like;
+    const related = ({ kind, waited }: Run): boolean =>
+      rare ? kind.count < SAMPLE && (waited > 0 || !this.capsKeys) : kind === own;
+    // Tasks that are given far more time are likely to be of another sort.
+    return this.runs.filter((run) => related(run) && run.budget <= 2 * timing.budget).reverse();
   }
 }

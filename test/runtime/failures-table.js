@@ -60,7 +60,10 @@ const quiet = {
   },
 };
 
+class CanceledError extends Error {}
+
 const reported = {
+  "another library's CanceledError": { fn: () => Promise.reject(new CanceledError()) },
   "a throw": { fn: () => null.field },
   "a rejection with no error": { fn: () => Promise.reject() },
   "its own deadline": { fn: () => sleep(LONG, timeout()) },
@@ -162,6 +165,41 @@ async function printTable() {
       });
     }
   }
+  const sharedDeadline = () => {
+    const ctx = timeout();
+    go(() => new Once().do(() => sleep(LONG, ctx)));
+  };
+  rows.push({
+    way: "Once",
+    name: "a caller's deadline inside it",
+    got: await unhandledAfter(sharedDeadline),
+    expected: 1,
+  });
+  const job = () => sleep(LONG, timeout());
+  const handOvers = {
+    go: () => go(job),
+    ErrGroup() {
+      const group = new gopark.ErrGroup(background());
+      group.go(job);
+      return group.wait();
+    },
+    "Chan.from": () => Chan.from({ [Symbol.asyncIterator]: () => ({ next: job }) }).recv(),
+  };
+  for (const [way, handOver] of Object.entries(handOvers)) {
+    const got = await unhandledAfter(() => void go(({ result }) => result, { result: handOver() }));
+    rows.push({ way, name: "a goroutine that began later awaits it", got, expected: 1 });
+  }
+  const gotForKnownSignal = await unhandledAfter(async () => {
+    const signal = AbortSignal.timeout(30);
+    await sleep(1, signal).catch(() => {});
+    go(() => delay(LONG, 0, { signal }));
+  });
+  rows.push({
+    way: "go",
+    name: "a signal that was met before",
+    got: gotForKnownSignal,
+    expected: 0,
+  });
   await threads.close();
   // Far deadlines would hold the process open.
   process.stdout.write(JSON.stringify(rows), () => process.kill(process.pid, "SIGKILL"));

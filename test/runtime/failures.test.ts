@@ -2,7 +2,11 @@ import {
   background,
   CanceledError,
   DeadlineExceededError,
+  ErrGroup,
+  GoPool,
+  go,
   isCancellation,
+  retry,
   sleep,
   withSignal,
   withTimeout,
@@ -69,3 +73,37 @@ test.each([new Error("stop"), "stop", null, namesake])(
       expect(withSignal(background(), AbortSignal.abort(reason))[0].cause()).toBe(reason);
   },
 );
+
+test("an argument that throws on a missing key is passed as it is", async () => {
+  const strict = new Proxy(
+    { port: 80 },
+    { get: (target, key) => target[key] ?? expect.unreachable() },
+  );
+  expect(await go((env) => env.port, strict)).toBe(80);
+});
+
+test.each([
+  [
+    "ErrGroup",
+    async (signal, tasks) => {
+      const group = new ErrGroup(signal);
+      for (const task of tasks) group.go(task);
+      await group.wait();
+    },
+  ],
+  [
+    "GoPool.map",
+    (ctx, tasks) => new GoPool(2).map(tasks, (task, given) => task(given), { ctx }).next(),
+  ],
+  ["retry", (ctx, tasks) => retry(tasks[1], { ctx, maxAttempts: 1 })],
+])("%s fails with an error that was first used to abort its signal", async (_, run) => {
+  const [controller, error] = [new AbortController(), new TypeError("real")];
+  const abortAndThrow = async () => {
+    await sleep(1);
+    controller.abort(error);
+    throw await sleep(1).then(() => error);
+  };
+  await expect(run(controller.signal, [(ctx) => sleep(6e5, ctx), abortAndThrow])).rejects.toBe(
+    error,
+  );
+});

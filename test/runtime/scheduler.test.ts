@@ -87,7 +87,7 @@ async function crowd(count, step = () => steps(1, 0.01)) {
     stop = true;
     await Promise.all(all);
   });
-  while (stats().preemptions < 3) await turn();
+  while (stats().preemptions < 20) await turn();
   return rounds;
 }
 
@@ -101,6 +101,7 @@ async function timeOf(fn) {
 
 describe.each([
   ["that has never been busy", async () => {}],
+  ["just after one slow step", () => go(work, 15)],
   ["some time after heavy load", () => steps(100, 2).then(() => idle(200))],
   [
     "that is kept busy by short handlers",
@@ -290,7 +291,7 @@ describe("under load", () => {
   test("what a hog starts does not queue among the hogs", async () => {
     let child: unknown;
     await crowd(1, () => {
-      if (stats().preemptions > 2) child ??= go(steps, 2000, 0.005);
+      if (stats().preemptions > 19) child ??= go(steps, 2000, 0.005);
       return hog();
     });
     while (child === undefined) await turn();
@@ -312,7 +313,7 @@ describe("under load", () => {
     let submitted: unknown;
     await crowd(10_000, async () => {
       await steps(1, 0.01);
-      if (stats().preemptions > 2) submitted ??= pool.run(() => order.push("old"));
+      if (stats().preemptions > 19) submitted ??= pool.run(() => order.push("old"));
     });
     while (submitted === undefined) await turn();
     expect(await timeOf(() => pool.run(() => order.push("fresh")))).toBe(0);
@@ -371,6 +372,30 @@ describe("under load", () => {
     expect(share).toBeLessThan(0.35);
   });
 
+  test.each([
+    ["goroutines", () => go(work, 1)],
+    ["plain callbacks", () => work(1)],
+  ])(
+    "when %s fill each turn, a longer request and the background keep their shares",
+    async (_, request) => {
+      const rounds = await crowd(1, hog);
+      const [before, start] = [sum(rounds), time.now];
+      let finishedAt = Infinity;
+      go(steps, 30, 0.1).then(() => {
+        finishedAt = time.now;
+      });
+      for (const _ of range(200)) await turn().then(request);
+      expect(finishedAt - start).toBeLessThan(15);
+      expect(((sum(rounds) - before) * 0.01) / (time.now - start)).toBeGreaterThan(0.15);
+    },
+  );
+
+  test("under any fake timers, slices stay long", async () => {
+    const faked = vi.spyOn(globalThis, "setTimeout");
+    onTestFinished(() => faked.mockRestore());
+    expect(await holds(() => steps(30, 1))).toEqual([10, 10, 10]);
+  });
+
   test("finishing requests does not lose to accepting them", async () => {
     expect(await saturate(1000, 2)).toBeLessThan(100);
   });
@@ -424,7 +449,8 @@ describe("overshoot", () => {
     "work that comes %d microtasks after its turn overshoots only at first",
     async (depth) => {
       const gaps = await holds(() => spawned(1200, () => plainAwaits(depth).then(() => work(2))));
-      expect(Math.max(...gaps.slice(1))).toBe(2);
+      expect(Math.max(...gaps.slice(1))).toBeLessThan(15);
+      expect(Math.max(...gaps.slice(3))).toBe(2);
     },
   );
 

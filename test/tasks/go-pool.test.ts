@@ -226,6 +226,19 @@ describe("map", () => {
     expect(got).toEqual(expected);
   });
 
+  test("the ctx of its tasks ends when the source's failure is delivered", async () => {
+    const [rows, contexts] = [new Chan(1), []];
+    rows.trySend(1);
+    rows.close("broken");
+    await expect(
+      collect(
+        new GoPool(1).map(rows, (_, ctx) => ctx),
+        contexts,
+      ),
+    ).rejects.toBe("broken");
+    expect(contexts[0].err()?.name).toBe("AbortError");
+  });
+
   test("a pool that closes costs the source no item, and what was pulled is delivered", async () => {
     const [source, pool, got] = [counted(), new GoPool(2), []];
     const results = pool.map(source, (i) => i);

@@ -64,6 +64,44 @@ test("the pool recovers within a second of its backend", async () => {
   );
 });
 
+test("one key's hung backend costs another key nothing", async () => {
+  const task = (random) =>
+    random() < 0.8 ? { key: "hung", ms: 1e5, budget: 1000 } : { key: "well", ms: 5, budget: 1000 };
+  const records = await offer({ size, load: 6, meanMs: 1000, duration: 20_000, task });
+  expect(countShed(records.filter(({ ms, at }) => ms === 5 && at > 3000))).toBe(0);
+});
+
+test("a key that overloads its own cap is shed, though the other keys are quick", async () => {
+  const task = (random) =>
+    random() < 0.04
+      ? { key: "hot", ms: 100, budget: 1000 }
+      : { key: random(), ms: 1, budget: 1000 };
+  const records = await offer({
+    size,
+    load: 1,
+    meanMs: 5,
+    duration: 5000,
+    task,
+    options: { perKey: 2 },
+  });
+  expect(
+    goodput(
+      records.filter(({ ms }) => ms === 100),
+      2,
+      2000,
+      5000,
+    ),
+  ).toBeGreaterThan(0.9);
+});
+
+test.each([20, 1e9])("goodput is over 90%% with tasks of %d keys", async (keys) => {
+  const config = traffic({ shape: "two-humped", load: 3, ignoresCtx: true, runs: 600 });
+  const task = (random) => ({ ...config.task(random), key: Math.floor(random() * keys) });
+  expect(
+    goodput(await offer({ ...config, task }), size, config.warmUp, config.duration),
+  ).toBeGreaterThan(0.9);
+});
+
 describe("one task at a time", () => {
   useVirtualTime();
 

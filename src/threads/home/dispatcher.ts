@@ -227,8 +227,7 @@ export class Dispatcher implements ThreadEvents {
       call.ready(outcome);
       return;
     }
-    // A lost thread is no goroutine's ending, whatever it was that killed the thread.
-    if (!(outcome instanceof ThreadLostError)) excuseIfQuiet(call.promise, outcome);
+    excuseIfQuiet(call.promise, outcome);
     schedule(call.decide(outcome, true));
   }
 
