@@ -43,7 +43,7 @@ async function convertToCommonJs(): Promise<void> {
     ignoreAnnotations: true,
     banner: { js: '"use strict";' },
     // p-limit has no CommonJS build, so it alone is inlined.
-    external: ["./chunk-*", "abort-controller-x", "@sinonjs/fake-timers"],
+    external: ["./chunk-*", "abort-controller-x"],
   });
   await writeFile("dist/cjs/package.json", '{ "type": "commonjs" }\n');
   for (const name of Object.keys(entry)) {

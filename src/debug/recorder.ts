@@ -5,6 +5,7 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { promiseHooks } from "node:v8";
 import { isThenable } from "../runtime/arguments.js";
+import type { Clock } from "../runtime/clock.js";
 import type { FailureHolder, HoldMode, Hook } from "../runtime/hook.js";
 import type { Runnable } from "../runtime/run-queue.js";
 import { attachHook } from "../runtime/scheduler.js";
@@ -38,6 +39,7 @@ export class Recorder implements Hook {
   readonly observers = new Set<Observer>();
   private readonly calls = new WeakMap<Runnable, Call>();
   private readonly results = new WeakMap<Promise<unknown>, Goroutine>();
+  private following = true;
   private stopFollowing: (() => void) | undefined = undefined;
 
   current(): Goroutine {
@@ -48,8 +50,7 @@ export class Recorder implements Hook {
   attach(): void {
     attachHook(this);
     this.stopFollowing = promiseHooks.onInit((_, parent) => {
-      const followed = parent && this.results.get(parent);
-      if (followed) this.follow(followed);
+      if (parent && this.following) this.follow(parent);
     }) as () => void;
   }
 
@@ -86,6 +87,7 @@ export class Recorder implements Hook {
     const actor = this.current();
     const call = this.pend(wait, actor);
     call.blocked = { on: kind.label, since: call.goroutine.group.now(), stack: new Stack(), lock };
+    call.goroutine.group.director?.park(wait, call);
     for (const observer of this.observers) observer.parked(call, actor);
   }
 
@@ -98,9 +100,10 @@ export class Recorder implements Hook {
   }
 
   schedule(runnable: Runnable): boolean {
-    const goroutine = this.calls.get(runnable)?.goroutine ?? this.current();
-    if (goroutine?.group.director === undefined || goroutine.group.closed) return false;
-    goroutine.group.director.schedule(runnable, goroutine);
+    const call = this.calls.get(runnable) ?? { goroutine: this.current(), blocked: undefined };
+    const { director, closed } = call.goroutine.group;
+    if (director === undefined || closed) return false;
+    director.schedule(runnable, call);
     return true;
   }
 
@@ -114,6 +117,10 @@ export class Recorder implements Hook {
 
   shouldYield(): boolean | undefined {
     return this.current().group.director?.shouldYield();
+  }
+
+  clock(): Clock | undefined {
+    return this.current().group.director?.alarmClock;
   }
 
   preempt(): void {
@@ -139,11 +146,21 @@ export class Recorder implements Hook {
   }
 
   /** `await go(fn)` is no call of ours, so only V8 can tell of it. */
-  private follow(followed: Goroutine): void {
+  follow(result: Promise<unknown>): void {
+    const followed = this.results.get(result);
+    if (followed === undefined) return;
     const follower = this.current();
     if (follower === followed || followed.phase === "ended") return;
     followed.followers ??= new Map();
     followed.followers.set(follower, { since: follower.group.now(), stack: new Stack() });
+  }
+
+  /** For a `then` that only carries out an `await` that has been followed already. */
+  withoutFollowing<R>(chain: () => R): R {
+    this.following = false;
+    const result = chain();
+    this.following = true;
+    return result;
   }
 
   private pend(wait: Runnable, actor: Goroutine): Call {

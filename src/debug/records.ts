@@ -1,4 +1,5 @@
 /** What the recorder keeps about goroutines and their calls. */
+import type { Clock } from "../runtime/clock.js";
 import { realNow } from "../runtime/event-loop.js";
 import type { FailureHolder } from "../runtime/hook.js";
 import type { Runnable } from "../runtime/run-queue.js";
@@ -7,7 +8,9 @@ import type { Stack } from "./stack.js";
 /** Takes over the clock and the scheduling of a group's goroutines. */
 export interface Director {
   now(): number;
-  schedule(runnable: Runnable, goroutine: Goroutine): void;
+  readonly alarmClock: Clock;
+  park(wait: Runnable, call: Call): void;
+  schedule(wait: Runnable, call: Call): void;
   shouldYield(): boolean;
   external(promise: Promise<unknown>): void;
   holdFailures(holder: FailureHolder): void;

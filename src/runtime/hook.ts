@@ -1,3 +1,4 @@
+import type { Clock } from "./clock.js";
 import type { Runnable } from "./run-queue.js";
 import type { WaitKind } from "./wait-queue.js";
 
@@ -35,6 +36,8 @@ export interface Hook {
   schedule(runnable: Runnable): boolean;
   /** The answer to `shouldYield`, or `undefined` to leave it to the clock. */
   shouldYield(): boolean | undefined;
+  /** The virtual clock of the test that the caller is in, if any. */
+  clock(): Clock | undefined;
   /** The slice was spent, and the thread goes back to the event loop. */
   preempt(): void;
   /** `lock` was taken by the caller, or handed to `wait`. */

@@ -1,31 +1,34 @@
 /**
- * One run of `synctest`. It takes one step in each turn of the event loop: by then the microtask
- * queue is empty, so the goroutine that ran last is a candidate again, or is known to be blocked.
+ * One run of a test. It takes a step only once the microtask queue is empty, so whatever ran last
+ * is a candidate again, or is known to be blocked.
  */
 import { DEADLOCK, formatDump, formatDuration } from "../debug/format.js";
 import type { Recorder } from "../debug/recorder.js";
-import { type Director, type Goroutine, Group } from "../debug/records.js";
+import { type Call, type Director, Group } from "../debug/records.js";
 import { snapshot } from "../debug/snapshot.js";
 import { DeadlockError } from "../runtime/errors.js";
-import { afterTurn, realNow } from "../runtime/event-loop.js";
 import type { FailureHolder } from "../runtime/hook.js";
-import type { Runnable } from "../runtime/run-queue.js";
 import { NO_ARGUMENTS, Task } from "../runtime/task.js";
-import { wakeAll } from "../runtime/wait.js";
+import { type Wait, wakeAll } from "../runtime/wait.js";
 import { WaitQueue } from "../runtime/wait-queue.js";
+import { Awaits } from "./awaits.js";
+import { Causes } from "./causes.js";
 import type { Cleanup } from "./cleanup.js";
 import { LeakError, TimeLimitError } from "./errors.js";
-import { seededRandom } from "./random.js";
+import { adoptTimers } from "./node-timers.js";
+import { Pauses } from "./pauses.js";
+import { placeOf } from "./places.js";
+import type { Outcome, Plan, Run } from "./plan.js";
 import { RealWork } from "./real-work.js";
 import { takeUnhandledRejections } from "./rejections.js";
-import { type Schedule, scheduleFor } from "./schedule.js";
+import { Spin, STEPS_EACH } from "./spin.js";
+import { type Step, Steps } from "./steps.js";
 import { VirtualClock } from "./virtual-clock.js";
+import { replaceDate } from "./virtual-date.js";
 import { PATIENCE } from "./work.js";
 
 /** Steps that goroutines get to finish in once `fn` has ended; one that needs more never stops. */
 const WIND_DOWN_STEPS = 100_000;
-/** Added for each goroutine that is left then, since a crowd needs more. */
-const WIND_DOWN_STEPS_EACH = 100;
 /** After this many timers in a row have woken nobody, unreferenced ones are given up on. */
 const FRUITLESS_TIMERS = 1000;
 /** `shouldYield` is true at one call in this many: real time would spoil a replay. */
@@ -37,43 +40,62 @@ const WARN_AFTER_JUMPS = 200_000;
 /** The time limit of a test that sets none. */
 const YEAR = 365 * 24 * 60 * 60 * 1000;
 
+const EXTERNAL = "external work or a Threads call";
+
+type Next = "go on" | "wait" | "end";
+
 export class Bubble implements Director {
   /** Calls to `settled`. */
   readonly settling = new WaitQueue();
+  readonly clock: VirtualClock;
   private readonly group: Group = new Group(this);
-  private readonly realSetTimeout = globalThis.setTimeout;
-  private readonly realClearTimeout = globalThis.clearTimeout;
-  private readonly runnable: Schedule;
-  private readonly clock: VirtualClock;
+  private readonly steps: Steps;
+  private readonly blocked = new WeakMap<Wait, Step>();
+  private readonly awaits: Awaits | undefined;
+  private readonly causes: Causes | undefined;
+  private readonly pauses: Pauses;
+  private readonly spin: Spin;
   private readonly work: RealWork;
   private readonly failureHolders: FailureHolder[] = [];
-  private outcome: { value: unknown } | { error: unknown } | undefined = undefined;
-  private timerQueued = false;
+  private outcome: Outcome | undefined = undefined;
   private fruitlessTimers = 0;
-  private stepsLeft: number | undefined = undefined;
+  private stepCount = 0;
+  /** Set once the test is winding down. */
+  private lastStep: number | undefined = undefined;
   private jumps = 0;
   private yieldCalls = 0;
-  /** In real time; set while there is nothing to do but wait for real work. */
-  private stuckSince: number | undefined = undefined;
   private warned = false;
-  private interrupt: (() => void) | undefined = undefined;
 
   /** Takes over the process until `cleanup` is run. */
   constructor(
     private readonly recorder: Recorder,
-    private readonly seed: number | undefined,
-    private readonly timeLimit: number | undefined,
+    private readonly plan: Plan,
     cleanup: Cleanup,
   ) {
+    const { seed, awaits, jitter, described = false } = plan;
     const inside = (): boolean => recorder.current().group === this.group;
-    this.runnable = scheduleFor(seed);
-    this.clock = new VirtualClock(inside, cleanup);
-    this.work = new RealWork(inside, () => this.interrupt?.(), cleanup);
+    const offer = (step: Step): void => this.offer(step);
+    const create = (kind: Step["kind"]) => () => this.steps.create(kind, recorder.current());
+    this.steps = new Steps(plan.schedule, plan.history, described);
+    this.spin = new Spin(plan);
+    this.clock = new VirtualClock({
+      shuffled: awaits,
+      jitter,
+      createTimer: create("timer"),
+      offer,
+    });
+    replaceDate(() => (inside() ? this.clock.read() : undefined), cleanup);
+    const adopt = adoptTimers(this.clock, inside, cleanup);
+    this.work = new RealWork(inside, adopt, () => this.pauses.endWait(), cleanup);
     takeUnhandledRejections((error) => this.fail(error), cleanup);
     if (seed !== undefined) {
-      const [seeded, real] = [seededRandom(seed, "Math.random"), Math.random];
-      cleanup.replace(Math, "random", () => (inside() ? seeded() : real()));
+      const { random } = Math;
+      cleanup.replace(Math, "random", () => (inside() ? this.steps.random(seed) : random()));
     }
+    const host = { inside, createAwait: create("await"), offer };
+    this.awaits = awaits ? new Awaits(host, recorder, cleanup) : undefined;
+    this.pauses = new Pauses(this.steps, this.awaits);
+    this.causes = described ? new Causes(recorder, this.group, cleanup) : undefined;
     cleanup.defer(() => {
       this.group.closed = true;
     });
@@ -83,10 +105,20 @@ export class Bubble implements Director {
     return this.clock.elapsed;
   }
 
-  schedule(runnable: Runnable, goroutine: Goroutine): void {
-    this.fruitlessTimers = 0;
-    this.runnable.push(runnable, goroutine);
-    this.interrupt?.();
+  get alarmClock(): Director["alarmClock"] {
+    return this.clock.forAlarms;
+  }
+
+  park(wait: Wait, call: Call): void {
+    this.causes?.parked(wait, call);
+    this.stepOf(wait, call);
+  }
+
+  schedule(wait: Wait, call: Call): void {
+    const step = this.stepOf(wait, call);
+    this.blocked.delete(wait);
+    step.run = () => wait.resume();
+    this.offer(step);
   }
 
   shouldYield(): boolean {
@@ -94,7 +126,7 @@ export class Bubble implements Director {
   }
 
   external(promise: Promise<unknown>): void {
-    this.work.add(promise, "external work or a Threads call");
+    this.work.add(promise, EXTERNAL);
   }
 
   holdFailures(holder: FailureHolder): void {
@@ -102,7 +134,7 @@ export class Bubble implements Director {
   }
 
   /** Runs `fn` as the main goroutine, and everything that it starts, to the end. */
-  async run(fn: () => unknown): Promise<unknown> {
+  async run(fn: () => unknown): Promise<Run> {
     const main = this.recorder.enter(
       this.group,
       () => new Task(fn, NO_ARGUMENTS, undefined, "main"),
@@ -115,11 +147,29 @@ export class Bubble implements Director {
     );
     main.start();
     for (let next = this.step(); next !== "end"; next = this.step()) {
-      if (next === "wait") await this.pause();
-      else this.stuckSince = undefined;
-      await new Promise<void>(afterTurn);
+      await (next === "wait" ? this.pauses.forRealWork() : this.pauses.afterStep());
     }
-    return this.verdict();
+    for (const holder of this.failureHolders) {
+      for (const error of holder.unheard()) this.fail(error);
+    }
+    const outcome = this.verdict();
+    const stuck = !this.failed() || ("error" in outcome && outcome.error instanceof TimeLimitError);
+    return { outcome, spun: this.spin.seen, cause: stuck ? this.causes?.find() : undefined };
+  }
+
+  private stepOf(wait: Wait, { goroutine }: Call): Step {
+    const step = this.blocked.get(wait) ?? this.steps.create("call", goroutine);
+    this.blocked.set(wait, step);
+    this.awaits?.calls.set(wait.promise, step);
+    return step;
+  }
+
+  private offer(step: Step): void {
+    this.steps.offer(step);
+    if (step.isTimer) return;
+    this.fruitlessTimers = 0;
+    if (step.kind === "await") this.pauses.endTurn();
+    this.pauses.endWait();
   }
 
   /** The first failure wins, even over a result. */
@@ -131,44 +181,93 @@ export class Bubble implements Director {
     return this.outcome !== undefined && "error" in this.outcome;
   }
 
-  private step(): "go on" | "wait" | "end" {
-    const timerDue = this.clock.untilNext <= 0;
-    if (timerDue && this.seed !== undefined) this.queueTimer();
-    if (this.runnable.length > 0 || timerDue) {
-      if (this.outcome !== undefined && !this.spendWindDownStep()) return "end";
-      if (this.runnable.length > 0) this.runnable.shift().resume();
-      else this.fireTimer();
-      return "go on";
+  private step(): Next {
+    if (this.outcome !== undefined) {
+      this.lastStep ??= this.stepCount + WIND_DOWN_STEPS + STEPS_EACH * this.steps.pending;
     }
+    if (this.stepCount >= (this.lastStep ?? Infinity)) return "end";
+    if (this.stepCount >= (this.plan.maxSteps ?? Infinity)) {
+      this.fail(new TimeLimitError("the run was cut short"));
+      return "end";
+    }
+    const step = this.nextStep();
+    if (step !== undefined) return this.take(step);
     if (this.failed() || (this.outcome !== undefined && this.group.goroutines.size === 0)) {
       return "end";
     }
     return this.stepWhileAllBlocked();
   }
 
-  private spendWindDownStep(): boolean {
-    this.stepsLeft ??= WIND_DOWN_STEPS + WIND_DOWN_STEPS_EACH * this.group.goroutines.size;
-    return this.stepsLeft-- > 0;
+  private nextStep(): Step | undefined {
+    for (;;) {
+      this.clock.offerDue();
+      if (this.outcome === undefined) this.clock.offerEarly();
+      const step = this.steps.next();
+      if (step === undefined || step.live()) return step;
+    }
   }
 
-  private stepWhileAllBlocked(): "go on" | "wait" | "end" {
-    const stuckFor = this.stuckSince === undefined ? 0 : realNow() - this.stuckSince;
+  /** A mere turn of the event loop counts too, since a loop can spin on `setImmediate`. */
+  private take(step: Step | undefined): Next {
+    this.stepCount++;
+    try {
+      step?.run();
+      if (step?.isTimer) this.fruitlessTimers++;
+      else if (this.outcome === undefined && this.spin.count(this.steps.pending)) this.nudge();
+    } catch (error) {
+      this.fail(error);
+    }
+    return "go on";
+  }
+
+  /** Fires the next timer under a loop that spins, or gives up on it. */
+  private nudge(): void {
+    const { spin, clock, steps } = this;
+    const hasTimer = this.timerWorthWaitingFor();
+    if (spin.isEndless(hasTimer)) {
+      // It goes on until the next nudge, to show where it is.
+      const kept = steps.keepsStacks;
+      steps.keepsStacks = true;
+      if (!kept) return;
+      this.lastStep = 0;
+      const where = steps.current?.stack ? ` at ${placeOf(steps.current.stack)}` : "";
+      const headline = `the test has taken ${spin.steps} steps without a pause: a loop may be spinning`;
+      throw new TimeLimitError(this.report(headline + where));
+    }
+    if (this.work.check(0)?.state === "busy") {
+      spin.reset();
+    } else if (!clock.forceDue()) {
+      spin.seen = true;
+      if (hasTimer) this.jump();
+      else clock.drift(this.plan.timeLimit ?? YEAR);
+      clock.forceDue();
+    }
+  }
+
+  private stepWhileAllBlocked(): Next {
+    const { stuckFor } = this.pauses;
     const work = this.work.check(stuckFor);
-    if (work?.state === "busy") return this.waitFor(work.what, stuckFor);
-    // What has just been closed or cancelled may still owe a callback in this turn.
-    if (this.work.takeStirred()) return "go on";
-    if (this.settling.length > 0) {
+    if (work?.state === "busy") {
+      if (work.what === EXTERNAL && this.clock.offerCaptured(stuckFor)) return "go on";
+      // A peer or a child that never answers must not keep the test's timeout from firing.
+      const overdue = work.mayNeverEnd && this.warned && stuckFor >= this.clock.untilNext;
+      if (!overdue || this.outcome !== undefined) return this.waitFor(work.what, stuckFor);
+    } else if (this.work.takeStirred() || work?.state === "soon") {
+      // What has just been closed or cancelled may still owe a callback in this turn.
+      return this.take(undefined);
+    } else if (this.settling.length > 0) {
       wakeAll(this.settling);
       return "go on";
     }
     // As in Go, time stops when the main goroutine ends.
     if (this.outcome === undefined && this.timerWorthWaitingFor()) {
+      this.spin.reset();
       this.jump();
-      return "go on";
+      return this.step();
     }
     if (work !== undefined && this.outcome === undefined) return this.waitFor(work.what, stuckFor);
     // Some real work leaves no sign, such as an `import()` that goes through a test runner.
-    const mayWake = work !== undefined || this.group.awaitsUnknown();
+    const mayWake = work !== undefined || (!this.plan.impatient && this.group.awaitsUnknown());
     return mayWake && stuckFor < PATIENCE ? this.waitFor("a promise", stuckFor) : "end";
   }
 
@@ -181,46 +280,24 @@ export class Bubble implements Director {
   }
 
   private jump(): void {
-    const { timeLimit = YEAR } = this;
+    const { timeLimit = YEAR } = this.plan;
     if (this.now() + this.clock.untilNext > timeLimit) {
       const limit = formatDuration(timeLimit);
       this.fail(new TimeLimitError(this.report(`virtual time would pass its limit of ${limit}`)));
       return;
     }
     // Only a warning, since any tick may be the one that ends the wait.
-    if (++this.jumps === WARN_AFTER_JUMPS && this.timeLimit === undefined) {
+    if (++this.jumps === WARN_AFTER_JUMPS && this.plan.timeLimit === undefined) {
       const headline =
         `synctest is still firing timers after ${formatDuration(this.now())} of virtual time. ` +
         "A ticker or an interval may be hiding a deadlock: stop it, or set timeLimit.";
       process.emitWarning(this.report(headline));
     }
-    this.fireTimer();
-  }
-
-  /** A timer that is due races with the goroutines that earlier ones of the same instant woke. */
-  private queueTimer(): void {
-    if (this.timerQueued) return;
-    this.timerQueued = true;
-    const turn = {
-      resume: (): void => {
-        this.timerQueued = false;
-        if (this.clock.untilNext <= 0) this.fireTimer();
-      },
-    };
-    this.runnable.push(turn, turn);
-  }
-
-  private fireTimer(): void {
-    this.fruitlessTimers++;
-    try {
-      this.clock.fireNext();
-    } catch (error) {
-      this.fail(error);
-    }
+    this.clock.jump();
   }
 
   private waitFor(what: string, stuckFor: number): "wait" {
-    this.stuckSince ??= realNow();
+    this.spin.reset();
     if (stuckFor > WARN_AFTER && !this.warned) {
       this.warned = true;
       const advice = "If nobody is waiting for it, close it or unref() it.";
@@ -229,28 +306,13 @@ export class Bubble implements Director {
     return "wait";
   }
 
-  /** Sockets give no sign when they fall idle, so this also ends by itself. */
-  private async pause(): Promise<void> {
-    const { realSetTimeout, realClearTimeout } = this;
-    let timer: NodeJS.Timeout | undefined;
-    await new Promise<void>((resolve) => {
-      this.interrupt = resolve;
-      timer = realSetTimeout(resolve, 1);
-    });
-    this.interrupt = undefined;
-    realClearTimeout(timer);
-  }
-
-  private verdict(): unknown {
-    for (const holder of this.failureHolders)
-      for (const error of holder.unheard()) this.fail(error);
+  private verdict(): Outcome {
     const { outcome } = this;
-    if (outcome === undefined) throw new DeadlockError(this.report(DEADLOCK));
-    if ("error" in outcome) throw outcome.error;
+    if (outcome === undefined) return { error: new DeadlockError(this.report(DEADLOCK)) };
     const { size } = this.group.goroutines;
-    if (size === 0) return outcome.value;
+    if ("error" in outcome || size === 0) return outcome;
     const left = size === 1 ? "1 goroutine has" : `${size} goroutines have`;
-    throw new LeakError(this.report(`the test has returned, but ${left} not finished`));
+    return { error: new LeakError(this.report(`the test has returned, but ${left} not finished`)) };
   }
 
   private report(headline: string): string {

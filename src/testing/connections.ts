@@ -29,6 +29,7 @@ function hasReadAll(socket: Socket): boolean {
 }
 
 class Connection implements Work {
+  readonly mayNeverEnd = true;
   peer: Connection | undefined = undefined;
   /** HTTP clients keep a socket referenced just while a request is using it. */
   http = false;
@@ -92,15 +93,8 @@ export class Connections {
     private readonly track: (work: Work) => void,
     cleanup: Cleanup,
   ) {
-    const watch = (method: "connect" | "write", note: (socket: Socket) => void): void => {
-      const original = Socket.prototype[method];
-      cleanup.replace(Socket.prototype, method, function (this: Socket, ...args: unknown[]) {
-        if (inside()) note(this);
-        return Reflect.apply(original, this, args);
-      });
-    };
-    watch("connect", (socket) => this.add(socket, false));
-    watch("write", (socket) => this.wrote(socket));
+    cleanup.watch(Socket.prototype, "connect", (socket) => inside() && this.add(socket, false));
+    cleanup.watch(Socket.prototype, "write", (socket) => inside() && this.wrote(socket));
   }
 
   /** A server inside the test has accepted `socket`. */

@@ -5,5 +5,5 @@
  * @module gopark/testing
  */
 export { ExploreError, LeakError, TimeLimitError } from "./errors.js";
-export { type ExploreOptions, explore } from "./explore.js";
+export { type ExploreOptions, type ExploreResult, explore } from "./explore.js";
 export { external, type SynctestOptions, settled, synctest } from "./synctest.js";

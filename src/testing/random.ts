@@ -1,22 +1,22 @@
-import { createHash } from "node:crypto";
+const RANGE = 2 ** 53;
+const WORD = 2 ** 32;
 
-const FRACTION_BYTES = 6;
-/** Numbers drawn from one hash. */
-const BATCH = 64;
+function scramble(word: number): number {
+  const first = Math.imul(word ^ (word >>> 16), 0x85ebca6b);
+  const second = Math.imul(first ^ (first >>> 13), 0xc2b2ae35);
+  return second ^ (second >>> 16);
+}
 
-/**
- * A repeatable stand-in for `Math.random`. Each `purpose` has its own sequence, so that the numbers
- * a program draws do not depend on how many the scheduler has.
- */
-export function seededRandom(seed: number, purpose: string): () => number {
+/** Hashes two safe integers into one. All 53 bits count, since programs make ids of random numbers. */
+export function mix(a: number, b: number): number {
+  const first = scramble(scramble(a + 0x9e3779b9) ^ (b >>> 0));
+  const second = scramble(first + ((a / WORD) | 0)) ^ scramble(~(b / WORD));
+  const low = scramble(first + scramble(second ^ (a >>> 0)));
+  return (scramble(second + low) >>> 11) * WORD + (low >>> 0);
+}
+
+/** A repeatable stand-in for `Math.random`. */
+export function seededRandom(seed: number): () => number {
   let drawn = 0;
-  let bytes: Buffer;
-  return () => {
-    const index = drawn++ % BATCH;
-    if (index === 0) {
-      const hash = createHash("shake128", { outputLength: BATCH * FRACTION_BYTES });
-      bytes = hash.update(`${purpose} ${seed} ${drawn}`).digest();
-    }
-    return bytes.readUIntLE(index * FRACTION_BYTES, FRACTION_BYTES) / 256 ** FRACTION_BYTES;
-  };
+  return () => mix(seed, drawn++) / RANGE;
 }

@@ -23,6 +23,7 @@ function childWork(child: ChildProcess): Work {
   });
   return {
     what: "a child process",
+    mayNeverEnd: true,
     state() {
       if (closed) return "done";
       const handle = (child as { _handle?: { hasRef(): boolean } | null })._handle;
@@ -33,6 +34,10 @@ function childWork(child: ChildProcess): Work {
   };
 }
 
+interface Outstanding extends Required<Omit<Work, "state">> {
+  readonly state: WorkState;
+}
+
 export class RealWork {
   /** By async id, where Node gives one. */
   private readonly all = new Map<unknown, Work>();
@@ -40,9 +45,13 @@ export class RealWork {
   private stirred = false;
   private watchingPromises = false;
 
-  /** @param progressed Called when something has happened that may change {@link check}. */
+  /**
+   * @param adopt Is offered each new timer, which is no real work if it takes it.
+   * @param progressed Called when something has happened that may change {@link check}.
+   */
   constructor(
     private readonly inside: () => boolean,
+    private readonly adopt: (timer: object) => boolean,
     private readonly progressed: () => void,
     private readonly cleanup: Cleanup,
   ) {
@@ -71,17 +80,19 @@ export class RealWork {
     this.all.set(promise, { what, state: () => "busy" });
   }
 
-  /** The first work that is busy, or else the first that is open. */
-  check(stuckFor: number): { state: "busy" | "open"; what: string } | undefined {
+  /** The work that most keeps the test waiting, if any does. */
+  check(stuckFor: number): Outstanding | undefined {
     this.connections.pair();
-    let open: Work | undefined;
+    let found: Outstanding | undefined;
     for (const [key, work] of this.all) {
-      const state: WorkState = work.state(stuckFor);
-      if (state === "busy") return { state, what: work.what };
-      if (state === "open") open ??= work;
-      else if (state === "done") this.all.delete(key);
+      const state = work.state(stuckFor);
+      if (state === "done") this.all.delete(key);
+      if (state === "done" || state === "idle") continue;
+      const outstanding = { state, what: work.what, mayNeverEnd: work.mayNeverEnd ?? false };
+      if (state === "busy") return outstanding;
+      if (state === "soon" || found === undefined) found = outstanding;
     }
-    return open && { state: "open", what: open.what };
+    return found;
   }
 
   /** Whether any resource was made or called back since this was last asked. */
@@ -95,6 +106,7 @@ export class RealWork {
     const hook = createHook({
       init: (id, type, _trigger, resource) => {
         if (INSTANT.has(type) || !this.inside()) return;
+        if (type === "Timeout" && this.adopt(resource)) return;
         this.stirred = true;
         const work = ResourceWork.of(type, resource);
         if (work !== undefined) this.all.set(id, work);

@@ -52,7 +52,7 @@ const KINDS: readonly Kind[] = [
   {
     types: /^Immediate$/,
     what: "setImmediate",
-    state: (immediate) => (immediate._destroyed ? "done" : "busy"),
+    state: (immediate) => (immediate._destroyed ? "done" : "soon"),
   },
   {
     types: /^Timeout$/,

@@ -1,6 +1,8 @@
 import { recorder, retainRecorder } from "../debug/recording.js";
 import {
+  badNumber,
   badType,
+  checkBoolean,
   checkFunction,
   checkInteger,
   checkOptions,
@@ -15,6 +17,9 @@ import { refuse, Wait } from "../runtime/wait.js";
 import { waitKind } from "../runtime/wait-queue.js";
 import { Bubble } from "./bubble.js";
 import { Cleanup } from "./cleanup.js";
+import type { Plan, Run, Setup } from "./plan.js";
+import { EverydaySchedule, parseOrder } from "./replay.js";
+import { randomSchedule } from "./schedule.js";
 
 const SETTLING = waitKind("settled");
 
@@ -25,17 +30,36 @@ export interface SynctestOptions {
    * gives the seed of a failure. Without one, goroutines run in the order in which they are woken.
    */
   seed?: number | undefined;
+  /** Takes the place of the seed's schedule, to replay the shrunk run of an `ExploreError`. */
+  order?: string | undefined;
   /** How many milliseconds of virtual time may pass; a year by default. */
   timeLimit?: number | undefined;
+  /** As for `explore`. It needs a `seed`, and is then true by default. */
+  awaits?: boolean | undefined;
+  /** As for `explore`. It needs a `seed`. */
+  jitter?: number | undefined;
 }
 
 let running = false;
 
 /** Throws unless a test can be run with these arguments now. */
-export function checkRunnable(fn: unknown, { seed, timeLimit }: SynctestOptions): void {
+export function setUp(fn: unknown, options: SynctestOptions): Setup {
+  const { seed, order, timeLimit, awaits = seed !== undefined, jitter = 0 } = options;
   checkFunction("fn", fn);
-  if (seed !== undefined) checkInteger("seed", seed, 0);
   if (timeLimit !== undefined) checkPositive("timeLimit", timeLimit);
+  checkBoolean("awaits", awaits);
+  if (typeof jitter !== "number" || !(jitter >= 0)) {
+    throw badNumber("jitter", "a number of at least 0", jitter);
+  }
+  if (seed !== undefined) checkInteger("seed", seed, 0);
+  else if (awaits || jitter > 0 || order !== undefined) {
+    throw new TypeError("options must have a seed to go with awaits, jitter or order");
+  }
+  checkFree();
+  return { seed, timeLimit, awaits, jitter };
+}
+
+function checkFree(): void {
   if (running) {
     throw new Panic(
       "synctest is already running: calls cannot nest or overlap, since each replaces the global " +
@@ -52,7 +76,7 @@ export function checkRunnable(fn: unknown, { seed, timeLimit }: SynctestOptions)
 
 /**
  * Runs `fn` as a goroutine on a virtual clock, and gives its result. The clock drives sleeps,
- * deadlines, the global timers, `Date` and `performance.now`. It jumps to the next timer whenever
+ * deadlines, Node's timers, `Date` and `performance.now`. It jumps to the next timer whenever
  * every goroutine is blocked and no real I/O that `fn` started is outstanding.
  *
  * It rejects with what `fn` throws, or with an error that nobody handles meanwhile, such as that of
@@ -60,15 +84,26 @@ export function checkRunnable(fn: unknown, { seed, timeLimit }: SynctestOptions)
  * returned; or with a `TimeLimitError`. Calls must not nest or overlap.
  */
 export async function synctest<R>(fn: () => R, options: SynctestOptions = {}): Promise<Awaited<R>> {
-  checkOptions(options, ["seed", "timeLimit"]);
-  checkRunnable(fn, options);
-  const { seed, timeLimit } = options;
+  checkOptions(options, ["seed", "order", "timeLimit", "awaits", "jitter"]);
+  const setup = setUp(fn, options);
+  const { seed, order } = options;
+  const schedule =
+    seed === undefined || order !== undefined
+      ? new EverydaySchedule(order === undefined ? [] : parseOrder(order))
+      : randomSchedule(seed);
+  const { outcome } = await runPlan(fn, { ...setup, schedule });
+  if ("error" in outcome) throw outcome.error;
+  return outcome.value as Awaited<R>;
+}
+
+export async function runPlan(fn: () => unknown, plan: Plan): Promise<Run> {
+  checkFree();
   const cleanup = new Cleanup();
   running = true;
   try {
     const [recorder, release] = retainRecorder();
     cleanup.defer(release);
-    return (await new Bubble(recorder, seed, timeLimit, cleanup).run(fn)) as Awaited<R>;
+    return await new Bubble(recorder, plan, cleanup).run(fn);
   } finally {
     running = false;
     cleanup.run();

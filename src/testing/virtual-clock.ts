@@ -1,89 +1,206 @@
 import { AsyncResource } from "node:async_hooks";
-import { syncBuiltinESMExports } from "node:module";
-import timers from "node:timers/promises";
-import { type Clock, type SetTimeout, withGlobal } from "@sinonjs/fake-timers";
-import type { Cleanup } from "./cleanup.js";
+import type { Clock } from "../runtime/clock.js";
+import { ABSENT, Heap } from "../runtime/heap.js";
+import { mix } from "./random.js";
+import { Step } from "./steps.js";
 
-/** Midnight UTC on 1 January 2000, as in Go: a replay must not depend on the day it is run. */
-const START = Date.UTC(2000, 0, 1);
+/** At most this many timers may fire early at one time, so that a crowd of them costs no more. */
+const MAX_EARLY = 32;
 
-/** Fake timers, which only the code inside the test gets. `Date` is the same for everyone. */
-export class VirtualClock {
-  private readonly clock: Clock;
-  private readonly handles = new WeakMap<object, Pick<NodeJS.Timeout, "hasRef">>();
+/** What a timer rings. */
+export interface Bell {
+  /** Set with a function that was captured beforehand, so `external` work may be waiting for it. */
+  readonly captured?: boolean;
+  ring(): void;
+  /** Whether it would hold a process open. */
+  referenced(): boolean;
+  /** Whether it has been cleared without the clock being told. */
+  cleared(): boolean;
+}
+
+/** One setting of a timer. It rings once at most. */
+export class VirtualTimer {
+  position = ABSENT;
+  spent = false;
+  /** The last instant at which it could have fired early. */
+  chanceAt = -1;
 
   constructor(
-    private readonly inside: () => boolean,
-    cleanup: Cleanup,
-  ) {
-    const { setTimeout, setInterval } = globalThis;
-    // Carries each change over to `import { setTimeout } from "node:timers/promises"`.
-    cleanup.defer(syncBuiltinESMExports);
-    const clock = withGlobal(globalThis).install({
-      now: START,
-      toFake: ["setTimeout", "clearTimeout", "setInterval", "clearInterval", "Date", "performance"],
-      shouldClearNativeTimers: true,
-    });
-    cleanup.defer(() => clock.uninstall());
-    syncBuiltinESMExports();
-    this.clock = clock;
-    clock.setTimeout = this.route(clock.setTimeout, setTimeout as SetTimeout);
-    clock.setInterval = this.route(clock.setInterval, setInterval as SetTimeout);
-    this.replaceSignalTimeout(cleanup);
-    // The library leaves this one real.
-    cleanup.replace(timers.scheduler, "wait", (ms, options) =>
-      timers.setTimeout(ms, undefined, options),
-    );
-  }
+    readonly due: number,
+    /** Decides among those that are due together. */
+    readonly order: number,
+    readonly bell: Bell,
+    readonly step: Step,
+  ) {}
 
-  /** Milliseconds since the test began. */
-  get elapsed(): number {
-    return this.clock.now - START;
+  get live(): boolean {
+    return !this.spent && !this.bell.cleared();
   }
+}
+
+function isBefore(a: VirtualTimer, b: VirtualTimer): boolean {
+  return (a.due - b.due || a.order - b.order) < 0;
+}
+
+/** How timers become steps. */
+export interface TimerRules {
+  /** Whether those that are due together are on offer together, and so may fire in any order. */
+  readonly shuffled: boolean;
+  readonly jitter: number;
+  createTimer(): Step;
+  offer(step: Step): void;
+}
+
+/** The time of a test, in milliseconds since it began, and the timers that wait for it. */
+export class VirtualClock {
+  elapsed = 0;
+  private readonly all = new Set<VirtualTimer>();
+  private readonly future = new Heap<VirtualTimer>(isBefore, (timer, position) => {
+    timer.position = position;
+  });
+  private count = 0;
+  private lastOffered: VirtualTimer | undefined = undefined;
+  private changed = false;
+  private wasRead = false;
+  private lastDrift = 0;
+
+  /** What gopark's own sleeps and deadlines use inside the test. */
+  readonly forAlarms = {
+    real: false,
+    now: () => this.read(),
+    setTimeout: (callback: () => void, ms: number) => {
+      // A real timer keeps the async context of its caller.
+      const scope = new AsyncResource("VirtualTimer");
+      let referenced = true;
+      const timer = this.set(ms, {
+        ring: () => scope.runInAsyncScope(callback),
+        referenced: () => referenced,
+        cleared: () => false,
+      });
+      const unref = (): void => {
+        referenced = false;
+      };
+      return { timer, unref };
+    },
+    clearTimeout: ({ timer }: { timer: VirtualTimer }) => this.clear(timer),
+  } as unknown as Clock;
+
+  constructor(private readonly rules: TimerRules) {}
 
   /** How far off the next timer is; `Infinity` if there is none. */
   get untilNext(): number {
-    return (this.clock.timerHeap?.peek()?.callAt ?? Infinity) - this.clock.now;
+    return (this.first()?.due ?? Infinity) - this.elapsed;
   }
 
-  /** Whether any timer is of the kind that would hold a process open. */
+  set(ms: number, bell: Bell, from = this.elapsed, order = this.count++): VirtualTimer {
+    // As in Node, 0 means 1, or a loop that polls with it would hold the clock for good.
+    const due = from + Math.max(Math.trunc(ms), 1);
+    const timer = new VirtualTimer(due, order, bell, this.rules.createTimer());
+    this.all.add(timer);
+    this.future.push(timer);
+    this.changed = true;
+    return timer;
+  }
+
+  clear(timer: VirtualTimer): void {
+    timer.spent = true;
+    this.all.delete(timer);
+    this.future.update(timer, timer.position, false);
+  }
+
   hasReferencedTimer(): boolean {
-    for (const { func } of this.clock.timers?.values() ?? []) {
-      if (this.handles.get(func as object)?.hasRef() !== false) return true;
-    }
+    for (const timer of this.all) if (timer.live && timer.bell.referenced()) return true;
     return false;
   }
 
-  /** Jumps to the next timer and calls it, which may throw. */
-  fireNext(): void {
-    this.clock.next();
+  /** The time, for the test's own code. */
+  read(): number {
+    this.wasRead = true;
+    return this.elapsed;
   }
 
-  /** A timer set by the rest of the process stays real, or it would be lost when the test ends. */
-  private route(virtual: SetTimeout, real: SetTimeout): SetTimeout {
-    const routed: SetTimeout = (callback, ms, ...args) => {
-      if (!this.inside() || typeof callback !== "function") return real(callback, ms, ...args);
-      // A real timer keeps the async context of its caller, and a fake one would not.
-      const scope = new AsyncResource("VirtualTimer");
-      const ring = (): void => scope.runInAsyncScope(callback, handle, ...args);
-      // As in Node, 0 means 1, or a loop that polls with it would hold the clock for good.
-      const handle = virtual(ring, Math.max(Number(ms) || 0, 1));
-      this.handles.set(ring, handle as NodeJS.Timeout);
-      return handle;
-    };
-    // The library keeps on each function a note that it needs to uninstall it.
-    return Object.assign(routed, virtual);
+  /**
+   * Moves on, ever faster, for a loop that polls the time itself, or a timer's channel, which has no
+   * timer while nobody is blocked on it.
+   */
+  drift(limit: number): void {
+    this.lastDrift = this.wasRead ? 2 * this.lastDrift || 1 : 0;
+    this.wasRead = false;
+    this.elapsed = Math.min(this.elapsed + this.lastDrift, limit);
   }
 
-  /** Node's own goes past the global timers. */
-  private replaceSignalTimeout(cleanup: Cleanup): void {
-    const real = AbortSignal.timeout.bind(AbortSignal);
-    cleanup.replace(AbortSignal, "timeout", (ms) => {
-      if (!this.inside() || !Number.isInteger(ms) || ms < 0) return real(ms);
-      const controller = new AbortController();
-      const reason = new DOMException("The operation was aborted due to timeout", "TimeoutError");
-      setTimeout(() => controller.abort(reason), ms);
-      return controller.signal;
-    });
+  /** Moves to the next timer, which must exist. */
+  jump(): void {
+    this.elapsed += Math.max(this.untilNext, 0);
+    this.lastDrift = 0;
+    this.changed = true;
+  }
+
+  offerDue(): void {
+    while (this.untilNext <= 0 && (this.rules.shuffled || !this.lastOffered?.live)) {
+      this.lastOffered = this.future.shift();
+      this.offer(this.lastOffered, this.lastOffered.step);
+    }
+  }
+
+  /** Fires a timer that is due, if any is, whatever the schedule would prefer. */
+  forceDue(): boolean {
+    const timer = this.earliest(({ due }) => due <= this.elapsed);
+    if (timer !== undefined) this.fire(timer);
+    return timer !== undefined;
+  }
+
+  /** Lets a captured timer fire, without moving the clock, once its time has really passed. */
+  offerCaptured(realMs: number): boolean {
+    const timer = this.earliest(({ bell, due }) => !!bell.captured && due <= this.elapsed + realMs);
+    if (timer !== undefined) this.offer(timer, timer.step);
+    return timer !== undefined;
+  }
+
+  /** Gives each timer within the jitter one chance, at this instant, to fire without moving it. */
+  offerEarly(): void {
+    const { elapsed, rules } = this;
+    if (rules.jitter === 0 || !this.changed) return;
+    this.changed = false;
+    const near: VirtualTimer[] = [];
+    while (near.length < MAX_EARLY && this.first() && this.untilNext <= rules.jitter) {
+      near.push(this.future.shift());
+    }
+    for (const timer of near) {
+      this.future.push(timer);
+      if (timer.chanceAt === elapsed || timer.due <= elapsed) continue;
+      timer.chanceAt = elapsed;
+      const { id, goroutine, stack } = timer.step;
+      this.offer(
+        timer,
+        new Step("early timer", mix(mix(id, Number.MAX_SAFE_INTEGER), elapsed), goroutine, stack),
+      );
+    }
+  }
+
+  private offer(timer: VirtualTimer, step: Step): void {
+    step.live = () => timer.live;
+    step.run = () => this.fire(timer);
+    this.rules.offer(step);
+  }
+
+  private fire(timer: VirtualTimer): void {
+    this.clear(timer);
+    timer.bell.ring();
+  }
+
+  /** Looks at those that are on offer too. */
+  private earliest(fits: (timer: VirtualTimer) => boolean): VirtualTimer | undefined {
+    let found: VirtualTimer | undefined;
+    for (const timer of this.all) {
+      if (timer.live && fits(timer) && (found === undefined || isBefore(timer, found)))
+        found = timer;
+    }
+    return found;
+  }
+
+  private first(): VirtualTimer | undefined {
+    while (this.future.first?.live === false) this.clear(this.future.first);
+    return this.future.first;
   }
 }

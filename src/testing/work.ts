@@ -2,16 +2,19 @@ import { realNow } from "../runtime/event-loop.js";
 
 /**
  * - `busy`: something is on its way, so the clock must not jump.
+ * - `soon`: it takes only a turn of the event loop, and a loop may be polling with it.
  * - `open`: nothing is known to be, but it could still wake a goroutine, so there is no deadlock.
  * - `idle`: only the test itself could make it stir.
  * - `done`: it can be forgotten.
  */
-export type WorkState = "busy" | "open" | "idle" | "done";
+export type WorkState = "busy" | "soon" | "open" | "idle" | "done";
 
 /** Something real that the test has started. */
 export interface Work {
   /** Names it in a warning. */
   readonly what: string;
+  /** It depends on another process, which may never answer. */
+  readonly mayNeverEnd?: boolean;
   /** @param stuckFor Real milliseconds for which the test has had nothing else to do. */
   state(stuckFor: number): WorkState;
 }

@@ -28,15 +28,15 @@ describe.each(Object.entries(programs))("%s", (_, { program, symptom, dependsOnC
       expect(found).toBeInstanceOf(ExploreError);
       expect(String(found.cause)).toMatch(symptom);
       expect(found.message).toContain(`synctest(fn, { seed: ${found.seed} })`);
-      for (let i = 0; i < 3; i++) {
-        const replayed = await failureOf(synctest(buggy, { seed: found.seed }));
+      for (const order of [undefined, found.order]) {
+        const replayed = await failureOf(synctest(buggy, { seed: found.seed, order }));
         expect(String(replayed)).toMatch(symptom);
       }
     },
   );
 
   test("passes once corrected", () =>
-    expect(explore(() => program(true))).resolves.toBeUndefined());
+    expect(explore(() => program(true), { runs: 200 })).resolves.toMatchObject({ runs: 200 }));
 });
 
 test("each seed replays in a new process", async () => {
@@ -58,7 +58,7 @@ test("each seed replays in a new process", async () => {
 
 test("it reaches every interleaving of two short goroutines", async () => {
   const orders = new Set();
-  await explore(async () => {
+  const result = await explore(async () => {
     let order = "";
     async function steps(name) {
       for (let i = 0; i < 3; i++) {
@@ -70,6 +70,7 @@ test("it reaches every interleaving of two short goroutines", async () => {
     orders.add(order);
   });
   expect(orders.size).toBe(20);
+  expect(result.schedules).toBeGreaterThanOrEqual(20);
 });
 
 test("a goroutine that polls does not starve the one it waits for", async () => {

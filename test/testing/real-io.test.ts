@@ -141,6 +141,26 @@ test("a deadline cancels a fetch from a server that never answers", async () => 
   });
 });
 
+test("a socket's own timeout fires in virtual time, or in real time if a peer holds the clock", async () => {
+  async function timeOut(url, timeout) {
+    const request = http.get(url, { timeout }).on("error", () => {});
+    await once(request, "timeout");
+    request.destroy();
+    return performance.now();
+  }
+  expect(await synctest(async () => timeOut(await serveHttp(() => {}), HOUR))).toBe(HOUR);
+  const outside = await serveHttp(() => {});
+  expect(await synctest(() => timeOut(outside, 20))).toBe(0);
+});
+
+test("a slow fetch has the same outcome each time", async () => {
+  async function ask() {
+    const url = await serveHttp((_, response) => sleep(HOUR).then(() => response.end("late")));
+    return (await fetch(url)).text();
+  }
+  for (let i = 0; i < 2; i++) expect(await synctest(ask, { seed: 1 })).toBe("late");
+});
+
 describe.each([
   ["TCP", () => undefined],
   ["a Unix socket", () => join(folder, randomBytes(4).toString("hex"))],
@@ -226,17 +246,21 @@ test("a goroutine that is finishing its I/O is not a leak", async () => {
   expect(sizes.tryRecv()).toEqual([payload.length, true]);
 });
 
-test("a child that holds the clock for long is named in a warning, and unref lets go", async () => {
+test("a child that holds the clock for long is named in a warning, then lets timers fire in real time, and unref lets go", async () => {
   let child: ChildProcess;
+  const waited = new Chan();
   const warned = once(process, "warning");
   const run = synctest(async () => {
     child = spawn(process.execPath, ["-e", "process.stdin.resume()"]);
+    await sleep(10);
+    waited.close();
     await sleep(HOUR);
     child.stdin.end();
   });
   expect((await warned)[0].message).toMatch(
     /still waiting for a child process.*\n\n.*\[sleep, 0ms\]/,
   );
+  await waited.recv();
   child.unref();
   await run;
 });

@@ -1,6 +1,8 @@
 import { AsyncLocalStorage } from "node:async_hooks";
+import { createRequire } from "node:module";
 import { Socket } from "node:net";
 import { setTimeout as delay, scheduler } from "node:timers/promises";
+import { promisify } from "node:util";
 import { createGzip } from "node:zlib";
 import {
   background,
@@ -114,6 +116,86 @@ describe("the virtual clock", () => {
       await external(realDelay(5));
     });
     expect(await outsider).toBe("woke");
+  });
+
+  test("leaves real the deadlines and dates of the rest of the process", async () => {
+    const begun = new Chan();
+    const outsider = begun.recv().then(() => [...withTimeout(background(), MINUTE), new Date()]);
+    await synctest(async () => {
+      await begun.send(1);
+      await sleep(DAY);
+    });
+    const [ctx, cancel, date] = await outsider;
+    using _ = cancel;
+    expect(ctx.err()).toBeUndefined();
+    expect(date.getFullYear()).toBeGreaterThan(2001);
+  });
+
+  test.each([
+    ["setTimeout", realDelay],
+    ["a promisified setTimeout", promisify(setTimeout)],
+    ["require", createRequire(import.meta.url)("node:timers/promises").setTimeout],
+  ])("drives a timer function captured beforehand by %s", async (_, pause) => {
+    await synctest(async () => {
+      const [ctx] = withTimeout(background(), 2 * DAY);
+      await pause(DAY);
+      await external(pause(5));
+      expect([ctx.err(), performance.now()]).toEqual([undefined, DAY]);
+    });
+  });
+
+  test("keeps Node's own handles and errors", async () => {
+    await synctest(async () => {
+      const rang = [];
+      const set = (name) => setTimeout(() => rang.push(`${name} ${performance.now()}`), 10);
+      set("closed").close();
+      set("disposed")[Symbol.dispose]();
+      clearTimeout(Number(set("cleared by number")));
+      const refreshed = set("refreshed");
+      await sleep(5);
+      refreshed.refresh();
+      await sleep(20);
+      refreshed.refresh();
+      await sleep(20);
+      expect(rang).toEqual(["refreshed 15", "refreshed 35"]);
+      await expect(delay(DAY, 0, { signal: AbortSignal.timeout(5) })).rejects.toMatchObject({
+        code: "ABORT_ERR",
+        cause: { name: "TimeoutError" },
+      });
+    });
+  });
+
+  test("drops the timers that a test leaves, which can be refreshed later", async () => {
+    const rang = new Chan(2);
+    const timer = await synctest(() => setTimeout(() => rang.trySend(1), 1));
+    await realDelay(5);
+    expect(rang.len).toBe(0);
+    timer.refresh();
+    expect(await rang.recv()).toBe(1);
+  });
+
+  test.each([
+    ["gosched", gosched],
+    ["setImmediate", () => new Promise(setImmediate)],
+  ])("moves on under a loop that spins with %s", async (_, pause) => {
+    const elapsed = await synctest(async () => {
+      let ticks = 0;
+      const interval = setInterval(() => ticks++, 1000);
+      while (ticks < 1) await pause();
+      clearInterval(interval);
+      return performance.now();
+    });
+    expect(elapsed).toBe(1000);
+  });
+
+  test("gives up on a loop that spins with no timer to fire", async () => {
+    const error = await synctest(async () => {
+      for (;;) await gosched();
+    }).catch((error) => error);
+    expect(error).toBeInstanceOf(TimeLimitError);
+    expect(error.message).toMatch(
+      /may be spinning at .*synctest.test.ts.*\n\ngoroutine 1 \(main\)/,
+    );
   });
 
   test("stops at the time limit, and says who is waiting", async () => {
@@ -330,7 +412,12 @@ describe("globals", () => {
     Date,
     performance,
     performance.now,
+    Date.now,
     Math.random,
+    Error.prepareStackTrace,
+    ...["then", "constructor"].flatMap((key) =>
+      Object.values(Object.getOwnPropertyDescriptor(Promise.prototype, key)),
+    ),
     AbortSignal.timeout,
     delay,
     scheduler.wait,
@@ -405,6 +492,9 @@ describe("misuse", () => {
     [() => synctest(() => {}, { seed: 1.5 }), "seed must be an integer of at least 0, got 1.5"],
     [() => synctest(() => {}, { timeLimit: 0 }), "timeLimit must be a number above 0, got 0"],
     [() => synctest(() => {}, { sead: 1 }), 'got the key "sead"'],
+    [() => synctest(() => {}, { jitter: 5 }), "must have a seed"],
+    [() => synctest(() => {}, { seed: 1, jitter: -1 }), "jitter must be a number of at least 0"],
+    [() => synctest(() => {}, { seed: 1, order: "?" }), 'as an ExploreError gives it, got "?"'],
     [() => external(() => {}), "promise must be a promise, got a function"],
   ])("a bad argument is named: %#", async (call, message) => {
     await expect(call()).rejects.toThrow(message);

@@ -43,6 +43,19 @@ module.exports = (test) => {
     await assert.rejects(synctest(race, { seed }), /send on closed channel/);
   });
 
+  test("a race between plain awaits is found, with its lines", async () => {
+    async function stale() {
+      let shown;
+      async function show(query) {
+        shown = await Promise.resolve(query);
+      }
+      await Promise.all([show("a"), show("ab")]);
+      assert.equal(shown, "ab");
+    }
+    await assert.rejects(explore(stale), /`shown = await Promise.resolve\(query\);` in show/);
+    assert.equal((await explore(stale, { awaits: false, runs: 20 })).schedules, 1);
+  });
+
   test("a trace has spans", async () => {
     const { events } = await trace(() => sleep(5));
     assert.ok(events.some(({ name }) => name === "blocked: sleep"));

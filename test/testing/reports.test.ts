@@ -1,0 +1,63 @@
+import assert from "node:assert/strict";
+import { explore, synctest } from "gopark/testing";
+import { expect, test } from "vitest";
+import { programs } from "./buggy-programs.js";
+
+const later = async (value?) => value;
+const failureOf = (fn) => explore(fn).catch((error) => error);
+
+/** Two withdrawals, of which one starts `lag` steps after the other, among `noise` other steps. */
+const bank = (lag, noise) => async () => {
+  let balance = 100;
+  async function debit(amount) {
+    balance -= amount;
+  }
+  async function idle(steps) {
+    for (let i = 0; i < steps; i++) await later();
+  }
+  async function withdraw(steps) {
+    if (steps > 0) await idle(steps);
+    const enough = await later(balance >= 100);
+    if (enough) await debit(100);
+  }
+  await Promise.all([
+    withdraw(0),
+    withdraw(lag),
+    ...Array.from({ length: noise / 10 }, () => idle(10)),
+  ]);
+  assert.ok(balance >= 0, "overdrawn");
+};
+
+test.each([100, 1000])("a race among %i other steps is shrunk to one departure", async (noise) => {
+  const { message, seed, order } = await failureOf(bank(5, noise));
+  expect(message.split("\n").length).toBeLessThan(30);
+  expect(message).toMatch(/const enough = .*if \(enough\).*The race: step \d came before step \d/s);
+  expect(order).toMatch(/^\w+>\w+$/);
+  expect(message).toContain(`synctest(fn, { seed: ${seed}, order: "${order}" })`);
+  await expect(synctest(bank(5, noise), { seed, order })).rejects.toThrow("overdrawn");
+});
+
+test("a race that no order avoids still has its lines", async () => {
+  const { message, order } = await failureOf(bank(0, 100));
+  expect(message.split("\n").length).toBeLessThan(30);
+  expect(message).toMatch(/const enough = .*if \(enough\).*failed in every order/s);
+  expect(order).toBe("everyday");
+});
+
+test.each([
+  ["lock-order inversion", /^Lock cycle: goroutine \d .* took at .*; goroutine \d .* took at /],
+  ["a recursive read lock behind a writer", /^A waiting writer .* behind the writer goroutine 3/],
+  ["a lock kept by a cancelled call", /^Never released: .* a lock that goroutine 2/],
+  ["a missed Cond signal", /^Missed signal: .* from goroutine 2/],
+  ["a sender abandoned by a timeout", /^No receiver: .* goroutine 1 \(main\), ended after/],
+  ["a wake-up dropped by trySend", /^No sender: .* last sender, goroutine 3/],
+])("the report of %s opens with its cause", async (name, cause) => {
+  expect((await failureOf(() => programs[name].program(false))).message).toMatch(cause);
+});
+
+test("a failure that does not come again is reported as it was found", async () => {
+  let runs = 0;
+  const { message, order } = await failureOf(() => assert.notEqual(++runs, 3, "the third time"));
+  expect(message).toMatch(/the third time.*run 3 of 500.*could not be shrunk/s);
+  expect(order).toBeUndefined();
+});
