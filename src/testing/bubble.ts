@@ -40,7 +40,8 @@ const WARN_AFTER_JUMPS = 200_000;
 /** The time limit of a test that sets none. */
 const YEAR = 365 * 24 * 60 * 60 * 1000;
 
-const EXTERNAL = "external work or a Threads call";
+/** Names what was passed to `external`. */
+export const EXTERNAL = "external work";
 
 type Next = "go on" | "wait" | "end";
 
@@ -75,7 +76,11 @@ export class Bubble implements Director {
     const { seed, awaits, jitter, described = false } = plan;
     const inside = (): boolean => recorder.current().group === this.group;
     const offer = (step: Step): void => this.offer(step);
-    const create = (kind: Step["kind"]) => () => this.steps.create(kind, recorder.current());
+    const create = (kind: Step["kind"]) => (): Step => {
+      const step = this.steps.create(kind, recorder.current());
+      this.causes?.created(step);
+      return step;
+    };
     this.steps = new Steps(plan.schedule, plan.history, described);
     this.spin = new Spin(plan);
     this.clock = new VirtualClock({
@@ -125,8 +130,8 @@ export class Bubble implements Director {
     return ++this.yieldCalls % YIELD_EVERY === 0;
   }
 
-  external(promise: Promise<unknown>): void {
-    this.work.add(promise, EXTERNAL);
+  external(promise: Promise<unknown>, what = "a Threads call"): void {
+    this.work.add(promise, what);
   }
 
   holdFailures(holder: FailureHolder): void {
@@ -248,7 +253,7 @@ export class Bubble implements Director {
     const { stuckFor } = this.pauses;
     const work = this.work.check(stuckFor);
     if (work?.state === "busy") {
-      if (work.what === EXTERNAL && this.clock.offerCaptured(stuckFor)) return "go on";
+      if (work.what === EXTERNAL && this.clock.offerOverdue(stuckFor)) return "go on";
       // A peer or a child that never answers must not keep the test's timeout from firing.
       const overdue = work.mayNeverEnd && this.warned && stuckFor >= this.clock.untilNext;
       if (!overdue || this.outcome !== undefined) return this.waitFor(work.what, stuckFor);

@@ -5,7 +5,8 @@ export function callersOf(callee: (...args: never[]) => unknown, depth: number):
   Error.stackTraceLimit = depth;
   Error.prepareStackTrace = (_, sites) => sites;
   Error.captureStackTrace(holder, callee);
-  const { stack = [] } = holder;
+  const { stack } = holder;
   Object.assign(Error, { stackTraceLimit, prepareStackTrace });
-  return stack;
+  // Inside another `prepareStackTrace`, V8 gives text.
+  return Array.isArray(stack) ? stack : [];
 }

@@ -12,6 +12,10 @@ import { Cond } from "../sync/cond.js";
 import { WaitGroup } from "../sync/wait-group.js";
 import type { Cleanup } from "./cleanup.js";
 import { placeOf } from "./places.js";
+import type { Step } from "./steps.js";
+
+/** The search for a cycle takes quadratic time, so it looks at no more calls than this. */
+const MAX_LOCKED = 1000;
 
 interface Use {
   readonly goroutine: Goroutine;
@@ -45,6 +49,7 @@ export class Causes {
   /** For each side of a channel, the last use of the other. For a `Cond`, its last signal. */
   private readonly lastUses = new WeakMap<object, Use>();
   private readonly counts = new WeakMap<object, number>();
+  private readonly awaits: Step[] = [];
   private subject: object | undefined = undefined;
 
   constructor(
@@ -77,6 +82,10 @@ export class Causes {
     this.parkedCalls.set(call, { wait, subject: this.subject });
   }
 
+  created(step: Step): void {
+    if (step.kind === "await") this.awaits.push(step);
+  }
+
   /** The likeliest to be the root of the others comes first. */
   find(): string | undefined {
     const stuck = [...this.group.goroutines].flatMap((goroutine) =>
@@ -85,6 +94,7 @@ export class Causes {
         return call.blocked && parked ? [{ goroutine, ...call.blocked, ...parked }] : [];
       }),
     );
+    if (stuck.length === 0) return this.unsettledPromise();
     const explanations: ((call: Stuck) => string | undefined)[] = [
       (call) => this.unreleasedLock(call),
       (call) => this.deserted(call, "chan send", isOver),
@@ -93,9 +103,19 @@ export class Causes {
       (call) => this.deserted(call, "chan send"),
       (call) => this.deserted(call, "chan receive"),
     ];
-    let cause = this.lockCycle(stuck.filter(({ lock }) => lock !== undefined));
+    let cause = this.lockCycle(stuck.filter(({ lock }) => lock !== undefined).slice(0, MAX_LOCKED));
     for (const explain of explanations) for (const call of stuck) cause ??= explain(call);
     return cause;
+  }
+
+  /** Of the awaits that began last, the first is the innermost, for which the others only wait. */
+  private unsettledPromise(): string | undefined {
+    if ([...this.group.goroutines].some(({ calls }) => calls.size > 0)) return undefined;
+    const pending = this.awaits.filter(({ takenAt }) => takenAt === Infinity);
+    const { madeIn } = pending.at(-1) ?? {};
+    const step = pending.find((other) => other.madeIn === madeIn);
+    if (step?.stack === undefined) return undefined;
+    return `Still pending: ${title(step.goroutine)} awaits a promise at ${placeOf(step.stack)}.`;
   }
 
   private linksFrom(from: Stuck, stuck: Stuck[]): Link[] {

@@ -8,6 +8,7 @@ import { MAX_DELAY } from "../runtime/clock.js";
 import { callersOf } from "./callers.js";
 import type { Cleanup } from "./cleanup.js";
 import type { Bell, VirtualClock, VirtualTimer } from "./virtual-clock.js";
+import { PATIENCE } from "./work.js";
 
 /** Node has no public way to read or to fire a timer. */
 interface Timeout extends NodeJS.Timeout {
@@ -26,10 +27,13 @@ const TIMER_CODE = /^node:(internal\/)?(timers|async_hooks)/;
 /**
  * - `own`: the test's.
  * - `captured`: the test's, made with a function that it held on to. It may mean it to be real.
+ * - `promised`: of `node:timers/promises`, where nothing tells whether it was captured.
  * - `signal`: of `AbortSignal.timeout`.
  * - `connection`: it keeps its real time too, since a silent peer holds the virtual clock.
  */
-type Kind = "own" | "captured" | "signal" | "connection";
+type Kind = "own" | "captured" | "promised" | "signal" | "connection";
+
+const GRACES: Partial<Record<Kind, number>> = { captured: 0, promised: PATIENCE };
 
 /** `undefined` for one that stays real: the rest of Node's, and those that serve more than the test. */
 function kindOf(sites: NodeJS.CallSite[], byGlobal: boolean): Kind | undefined {
@@ -50,11 +54,12 @@ function kindOf(sites: NodeJS.CallSite[], byGlobal: boolean): Kind | undefined {
   if (/^node:internal\/(stream_base|deps\/undici)/.test(maker)) return "connection";
   if (maker === "node:internal/abort_controller") return "signal";
   if (maker.startsWith("node:")) return undefined;
+  if (files.includes("node:timers/promises")) return "promised";
   return byGlobal ? "own" : "captured";
 }
 
 class Adoption implements Bell {
-  readonly captured: boolean;
+  readonly grace: number | undefined;
   private readonly staysReal: boolean;
   private readonly scope = new AsyncResource("VirtualTimer");
   private readonly delay: number;
@@ -67,7 +72,7 @@ class Adoption implements Bell {
     private readonly all: Set<Adoption>,
   ) {
     all.add(this);
-    this.captured = kind === "captured";
+    this.grace = GRACES[kind];
     this.staysReal = kind === "connection";
     this.delay = timeout._idleTimeout;
     if (!this.staysReal) timeout._idleTimeout = MAX_DELAY;

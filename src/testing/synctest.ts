@@ -15,7 +15,7 @@ import { ignore } from "../runtime/failures.js";
 import { isFake } from "../runtime/fakes.js";
 import { refuse, Wait } from "../runtime/wait.js";
 import { waitKind } from "../runtime/wait-queue.js";
-import { Bubble } from "./bubble.js";
+import { Bubble, EXTERNAL } from "./bubble.js";
 import { Cleanup } from "./cleanup.js";
 import type { Plan, Run, Setup } from "./plan.js";
 import { EverydaySchedule, parseOrder } from "./replay.js";
@@ -110,13 +110,17 @@ export async function runPlan(fn: () => unknown, plan: Plan): Promise<Run> {
   }
 }
 
+function currentBubble(): Bubble | undefined {
+  return recorder?.current().group.director as Bubble | undefined;
+}
+
 /**
  * Waits until every other goroutine is blocked or has ended, and no I/O is outstanding. No virtual
  * time passes. Like Go's `synctest.Wait`, it panics outside {@link synctest}.
  */
 export function settled(): Promise<void> {
-  const bubble = recorder?.current().group.director;
-  if (!(bubble instanceof Bubble)) return refuse(new Panic("settled called outside synctest"));
+  const bubble = currentBubble();
+  if (bubble === undefined) return refuse(new Panic("settled called outside synctest"));
   return new Wait<void>().join(bubble.settling, undefined).park(SETTLING, undefined);
 }
 
@@ -127,6 +131,6 @@ export function settled(): Promise<void> {
 export async function external<T>(promise: PromiseLike<T>): Promise<T> {
   if (!isThenable(promise)) throw badType("promise", "a promise", promise);
   const work = Promise.resolve(promise);
-  recorder?.external(work.then(ignore, ignore));
+  currentBubble()?.external(work.then(ignore, ignore), EXTERNAL);
   return await work;
 }

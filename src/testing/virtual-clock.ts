@@ -9,8 +9,8 @@ const MAX_EARLY = 32;
 
 /** What a timer rings. */
 export interface Bell {
-  /** Set with a function that was captured beforehand, so `external` work may be waiting for it. */
-  readonly captured?: boolean;
+  /** If `external` work may be waiting for it: the least real time to give that work first. */
+  readonly grace?: number | undefined;
   ring(): void;
   /** Whether it would hold a process open. */
   referenced(): boolean;
@@ -150,9 +150,11 @@ export class VirtualClock {
     return timer !== undefined;
   }
 
-  /** Lets a captured timer fire, without moving the clock, once its time has really passed. */
-  offerCaptured(realMs: number): boolean {
-    const timer = this.earliest(({ bell, due }) => !!bell.captured && due <= this.elapsed + realMs);
+  /** Lets a timer with a `grace` fire, without moving the clock, once its time has really passed. */
+  offerOverdue(realMs: number): boolean {
+    const timer = this.earliest(
+      ({ bell: { grace = Infinity }, due }) => Math.max(due - this.elapsed, grace) <= realMs,
+    );
     if (timer !== undefined) this.offer(timer, timer.step);
     return timer !== undefined;
   }

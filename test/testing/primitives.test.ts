@@ -1,6 +1,7 @@
 /** The library's own promises, under many schedules. A leak or a deadlock fails a run by itself. */
 import {
   afterFunc,
+  Broadcast,
   background,
   batches,
   Chan,
@@ -9,6 +10,7 @@ import {
   GoPool,
   go,
   gosched,
+  KeyedMutex,
   limit,
   Mutex,
   merge,
@@ -138,6 +140,20 @@ explored("an RWMutex keeps writers alone, and cancelled ones hold nobody back", 
     each(2, () => tookEffect(lock.withLock(() => enter(3), doomed()))),
   ]);
   expect(lock.tryLock()).toBe(true);
+});
+
+explored("a KeyedMutex excludes within each key", async () => {
+  const [locks, crowds] = [new KeyedMutex(), [crowdOf(1), crowdOf(1)]];
+  await each(6, (i) => tookEffect(locks.withLock(i % 2, crowds[i % 2], doomed())));
+  expect([locks.tryLock(0), locks.tryLock(1)]).toEqual([true, true]);
+});
+
+explored("a Broadcast gives every subscriber every value, in order", async () => {
+  const news = new Broadcast();
+  const heard = range(2).map(() => collect(news.subscribe()));
+  for (const value of range(3)) await work().then(() => news.publish(value));
+  news.close();
+  expect(await Promise.all(heard)).toEqual([range(3), range(3)]);
 });
 
 explored("a Semaphore keeps to its size, and loses no permit", async () => {

@@ -55,6 +55,14 @@ test.each([
   expect((await failureOf(() => programs[name].program(false))).message).toMatch(cause);
 });
 
+test("a promise that nobody settles is named", async () => {
+  async function waitForNothing() {
+    await new Promise(() => {});
+  }
+  const { message } = await failureOf(async () => void (await waitForNothing()));
+  expect(message).toMatch(/^Still pending: .* at waitForNothing .*\nDeadlockError/);
+});
+
 test("a failure that does not come again is reported as it was found", async () => {
   let runs = 0;
   const { message, order } = await failureOf(() => assert.notEqual(++runs, 3, "the third time"));

@@ -139,7 +139,6 @@ describe("the virtual clock", () => {
     await synctest(async () => {
       const [ctx] = withTimeout(background(), 2 * DAY);
       await pause(DAY);
-      await external(pause(5));
       expect([ctx.err(), performance.now()]).toEqual([undefined, DAY]);
     });
   });
@@ -254,7 +253,9 @@ describe("external", () => {
     const [slow, failure] = [realDelay(30).then(() => 7), new Error("no")];
     await synctest(async () => {
       const sleeper = go(() => sleep(1));
-      expect([await external(slow), performance.now()]).toEqual([7, 0]);
+      const first = await Promise.race([external(slow), delay(1, "delay")]);
+      await external(realDelay(5));
+      expect([first, performance.now()]).toEqual([7, 0]);
       await expect(external(Promise.reject(failure))).rejects.toBe(failure);
       await sleeper;
     });
