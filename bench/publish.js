@@ -1,65 +1,107 @@
-/** Rewrites the tables and the chart of docs/performance.md from the results that `--save` wrote. */
+/** Rewrites the tables and charts of docs/performance.md from the results that `--save` wrote. */
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
-import { chart } from "./chart.js";
-import { figure, judge } from "./report.js";
+import { goodputChart, latencyChart } from "./chart.js";
+import { figure } from "./report.js";
+
+/** Ratios move by about this much from run to run, so a smaller difference is none. */
+const NOISE = 1.1;
 
 const path = (relative) => new URL(relative, import.meta.url);
-const runs = readdirSync(path("results")).map((file) =>
-  JSON.parse(readFileSync(path(`results/${file}`))),
-);
+const runs = readdirSync(path("results")).map((file) => JSON.parse(readFileSync(path(`results/${file}`))));
 const nodes = runs.map(({ node }) => `Node ${/\d+/.exec(node)}`);
 const table = (head, rows) =>
   [head, head.map(() => "---"), ...rows].map((cells) => `| ${cells.join(" | ")} |`).join("\n");
+const inEachRun = (name, cell) =>
+  runs.map(({ workloads }) => cell(workloads.find((workload) => workload.name === name).results));
+const named = (start) => runs[0].workloads.filter(({ name }) => name.startsWith(start));
+const times = (ratio) => `${Number(ratio.toPrecision(2))}x`;
 
-/** Each workload, as a list of its results in every run. */
-const workloads = runs[0].workloads.map(({ name }) =>
-  runs.map((run) => run.workloads.find((other) => other.name === name)),
-);
+function verdict(ours, theirs) {
+  if (theirs / ours > NOISE) return `${times(theirs / ours)} faster`;
+  return ours / theirs > NOISE ? `${times(ours / theirs)} slower` : "level";
+}
 
-function targets() {
-  const rows = workloads.flatMap((inRuns) =>
-    inRuns[0].targets.map((_, index) => {
-      const verdicts = inRuns.map((workload) => judge(workload, workload.targets[index]));
-      const goals = [...new Set(verdicts.map(({ goal }) => goal))].join(", then ");
+/** Rows of `[workload, peer, subject = "gopark"]`. */
+const comparisons = (rows) => () =>
+  table(
+    ["Work", `Time, ${nodes[0]}`, "Against", ...nodes],
+    rows.map(([name, peer, subject = "gopark"], index) => {
+      const { unit, results } = runs[0].workloads.find((workload) => workload.name === name);
+      const repeated = name === rows[index - 1]?.[0] && subject === (rows[index - 1][2] ?? "gopark");
+      const work = subject === "gopark" || name.includes("monitor") ? name : name.replace("a ctx", subject);
       return [
-        index === 0 ? inRuns[0].name : "",
-        goals,
-        ...verdicts.map(({ got, met }) => (met ? got : `**${got}, missed**`)),
+        ...(repeated ? ["", ""] : [work, `${figure(results[subject].median)} ${unit}`]),
+        peer,
+        ...inEachRun(name, (all) => verdict(all[subject].median, all[peer].median)),
       ];
     }),
   );
-  return table(["Work", "Target", ...nodes], rows);
-}
 
-function timings(group) {
-  const cell = ({ unit, results }, contender) => {
-    const { median, timerDelay } = results[contender];
-    return `${figure(median)} ${unit}${timerDelay === null ? "" : ` (${figure(timerDelay)})`}`;
-  };
-  const rows = workloads
-    .filter(([first]) => first.group === group)
-    .flatMap((inRuns) =>
-      Object.keys(inRuns[0].results).map((contender, index) => [
-        index === 0 ? inRuns[0].name : "",
-        contender,
-        ...inRuns.map((workload) => cell(workload, contender)),
+const GATEWAY = "p99 latency of a Fastify gateway beside CPU-heavy work";
+const PORT = "a bare MessagePort";
+
+const sections = {
+  setup: () =>
+    `Measured on ${runs[0].machine}, with Node ${runs.map(({ node }) => node).join(" and ")}, and ${runs[0].go}.`,
+  latency: () =>
+    table(
+      ["Beside", ...nodes, "Background's share"],
+      named("a request beside").map(({ name, results }) => [
+        name.replace("a request beside ", ""),
+        ...inEachRun(name, ({ gopark: { median, details } }) =>
+          [median, details["95th percentile, x idle"], details["150 new connections, x idle"]].map(times).join(", "),
+        ),
+        `${Math.round(results.gopark.details["background alone, % of the thread"])}%`,
       ]),
-    );
-  return table(["Work", "Contender", ...nodes], rows);
-}
-
-const setup = () =>
-  `Measured on ${runs[0].machine}, with Node ${runs.map(({ node }) => node).join(" and ")}, and ${runs[0].go}.`;
-const sections = { setup, targets };
+    ),
+  comparisons: comparisons([
+    ["a request at saturation", "plain async handlers"],
+    [GATEWAY, "PEER"],
+    ["unbuffered message", "effect"],
+    ["unbuffered message", "medium"],
+    ["buffered message, capacity 64", "effect"],
+    ["buffered message, capacity 64", "medium"],
+    ["select over 4 channels", "js-csp"],
+    ["unbuffered message, given a ctx", "no ctx", "a deadline"],
+    ["unbuffered message, given a ctx", "no ctx", "an outside signal"],
+    ["withTimeout and cancel", "AbortController and timer"],
+    ["withTimeout, its signal, and cancel", "AbortController and timer"],
+    ["Mutex, 100 contending", "async-sema"],
+    ["Mutex, 100 contending", "async-mutex"],
+    ["KEYED", "async-lock"],
+    ["GoPool.run, bursts of 100", "p-limit"],
+    ["GoPool.run, bursts of 100", "fastq"],
+    ["GoPool.run, bursts of 20000", "p-limit"],
+    ["GoPool.run, bursts of 20000", "fastq"],
+    ["GoPool.map, 20000 items", "p-map's pMapIterable"],
+    ["limit, bursts of 100", "p-limit"],
+    ["10 priorities, bursts of 100", "p-queue"],
+    ["one task at a time for each of 50 keys, bursts of 100", "bottleneck"],
+    ["Batcher, batches of 100, bursts of 100", "DataLoader"],
+    ["unbuffered message, under the monitor", "not loaded", "monitoring"],
+  ]),
+  threads: comparisons([
+    ["tiny tasks, 1,000 in flight", "piscina"],
+    ["5 ms tasks", "piscina"],
+    ["1 MB arguments, cloned", "piscina"],
+    ["1 MB arguments, transferred", "piscina"],
+    ["a map of rows", "piscina"],
+    ["a stream of rows", PORT],
+    ["rows from a worker through a crossed channel", PORT],
+    ["rows to a worker through a crossed channel", PORT],
+  ]),
+};
 
 const page = readFileSync(path("../docs/performance.md"), "utf8").replace(
   /<!-- (\w+) -->\n.*?<!-- end -->/gs,
-  (_, name) => `<!-- ${name} -->\n${(sections[name] ?? timings)(name)}\n<!-- end -->`,
+  (_, name) => `<!-- ${name} -->\n${sections[name]()}\n<!-- end -->`,
 );
 writeFileSync(path("../docs/performance.md"), page);
-
-const headline = runs[0].workloads.find(({ name }) => name === "unbuffered message");
 writeFileSync(
-  path("../docs/performance.svg"),
-  chart(`Unbuffered messages between two goroutines, ${nodes[0]}`, headline.results),
+  path("../docs/latency.svg"),
+  latencyChart(`Median time of a request beside background work, ${nodes[0]} (log scale)`, named("a request beside")),
+);
+writeFileSync(
+  path("../docs/goodput.svg"),
+  goodputChart(`Requests answered in time, as a part of capacity, ${nodes[0]}`, named("goodput")),
 );
