@@ -7,7 +7,9 @@ const BRISK_TURNS = 16;
 /** Microtasks that a goroutine is given to get to work that comes late. Together they cost 8 µs. */
 export const PATIENCE = 128;
 /** Scheduling points between clock readings. More would save little and overshoot the slice. */
-const MAX_BATCH = 32;
+export const MAX_BATCH = 32;
+/** Milliseconds that a batch should take. */
+export const BATCH_TIME = 0.025;
 /** Milliseconds of long work that make a thread loaded, and a batch too long to be a collection. */
 const LONG = 8;
 /** Load fades over this many milliseconds, so that bursts which take over 8% of the time add up. */
@@ -86,9 +88,9 @@ export class Pace {
     this.suspicion = slow ? 8 * MAX_BATCH : Math.max(0, this.suspicion - steps);
   }
 
-  /** The size to follow a batch of `size` in which `steps` took `ms`: a quarter of a short slice. */
+  /** The size to follow a batch of `size` in which `steps` took `ms`. */
   nextBatch(size: number, steps: number, ms: number): number {
-    const fitting = (steps * SHORT_SLICE) / 4 / ms;
+    const fitting = (steps * BATCH_TIME) / ms;
     // Doubling would overshoot, because a goroutine's work may come some microtasks after its turn.
     return Math.max(1, Math.min(fitting, size + 1 + (size >> 2), MAX_BATCH)) | 0;
   }

@@ -28,7 +28,8 @@ class Share {
 }
 
 /** What I/O and timers started or woke in one turn of the event loop, and all that follows from it. */
-export class Flow extends RingBuffer<Runnable> {
+export class Flow {
+  readonly runnables = new RingBuffer<Runnable>();
   /** How many scheduling points it may pass before the clock is read. New work is of unknown weight. */
   batch = 1;
   /** Takes what its goroutines start or wake. */
@@ -38,8 +39,10 @@ export class Flow extends RingBuffer<Runnable> {
   constructor(
     public share: Share,
     public used = 0,
-  ) {
-    super();
+  ) {}
+
+  get length(): number {
+    return this.runnables.length;
   }
 
   get old(): boolean {
@@ -95,7 +98,7 @@ export class RunQueue {
     this.stepsInARow += steps;
     current.used += ms;
     if (old || !current.old) return;
-    while (current.length > 0) global.push(current.shift());
+    while (current.length > 0) global.runnables.push(current.runnables.shift());
     if (current === this.arrivals) this.arrivals = new Flow(share);
     this.current = global;
   }
@@ -122,7 +125,8 @@ export class RunQueue {
   /** Begins a turn's arrivals. What the last has left goes ahead of the other unfinished flows. */
   beginTurn(): void {
     this.arrivals.share = this.local;
-    this.unfinished = [this.arrivals, ...this.unfinished].filter(hasWork);
+    if (this.arrivals.length > 0) this.unfinished.unshift(this.arrivals);
+    if (this.unfinished.length > 0) this.unfinished = this.unfinished.filter(hasWork);
     this.current = this.arrivals = new Flow(this.arriving);
     this.stepsInARow = 0;
   }

@@ -12,13 +12,13 @@ import { checkOptions, checkPositive } from "./arguments.js";
 import { afterMicrotasks, afterTurn, hasCheapTurns, realNow } from "./event-loop.js";
 import { isFake, isSinonFake } from "./fakes.js";
 import { type Hook, hook, setHook } from "./hook.js";
-import { PATIENCE, Pace, SHORT_SLICE } from "./pace.js";
+import { BATCH_TIME, MAX_BATCH, PATIENCE, Pace, SHORT_SLICE } from "./pace.js";
 import { type Runnable, RunQueue, TENURE } from "./run-queue.js";
 
 /** Asking for more with this much left spares a short pipeline the trip through the run queue. */
 const LOW_CREDIT = 2;
-/** The most that a batch takes from the global queue. More would save little, and risk more. */
-const MAX_RESUMED = 4;
+/** Steps after which the accounts are done even if the clock stands still. */
+const MAX_UNCOUNTED = 512;
 /** Milliseconds charged for a step where the clock is coarse, or stands still as in workerd. */
 const LEAST_STEP = 2e-5;
 /**
@@ -36,13 +36,13 @@ let timeSlice: number | undefined;
 /** An `exclusive` slice, under load, serves one flow and leaves the others to later turns. */
 let slice: "closed" | "shared" | "exclusive" = "closed";
 /** In an object, since V8 boxes a fraction anew each time it is stored in a variable. */
-const budget = { left: 0.5 };
+const budget = { left: 0.5, quickUntil: 0.5 };
 let inStint = false;
 let dispatchPending = false;
 /** What `shouldYield` last said in this batch. */
 let toldToYield: boolean | undefined;
 let credit = 0;
-/** Credit granted plus goroutines resumed in this batch. */
+/** Credit granted plus goroutines resumed, since the accounts were last done. */
 let granted = 0;
 /** `queued` is how many goroutines were left waiting at the last reading of the clock. */
 const counts = { turns: 0, switches: 0, preemptions: 0, queued: 0, runQueueWaitMs: 0 };
@@ -57,7 +57,7 @@ export function spendCredit(): boolean {
 /** Queues a goroutine that was woken or spawned, or is out of credit. */
 export function schedule(runnable: Runnable): void {
   if (hook?.schedule(runnable)) return;
-  queue.current.heir.push(runnable);
+  queue.current.heir.runnables.push(runnable);
   requestDispatch();
 }
 
@@ -65,7 +65,7 @@ export function schedule(runnable: Runnable): void {
 export function scheduleYielding(runnable: Runnable): void {
   if (hook?.schedule(runnable)) return;
   const { current, global, hogs } = queue;
-  (toldToYield ? (current.old ? hogs : current) : global).push(runnable);
+  (toldToYield ? (current.old ? hogs : current) : global).runnables.push(runnable);
   toldToYield &&= false;
   requestDispatch();
 }
@@ -115,6 +115,12 @@ function beginStint(): void {
 
 function dispatch(): void {
   dispatchPending = false;
+  // While steps are quick, a look at the clock is enough, and the accounts can wait.
+  const wanted = credit <= LOW_CREDIT || queue.current.length > 0;
+  if (wanted && granted < MAX_UNCOUNTED && realNow() < budget.quickUntil) {
+    grant(MAX_BATCH);
+    return;
+  }
   if (granted > 0 && waitsForEachStint()) return;
   const moving = granted > credit;
   endBatch();
@@ -133,14 +139,21 @@ function waitsForEachStint(): boolean {
 }
 
 function runBatch(): void {
-  const flow = queue.current;
-  const size = pace.wary || flow === queue.hogs ? 1 : flow.batch;
-  // Fresh work is of unknown weight, and may not get to its work for many microtasks.
-  const resumed = Math.min(flow.length, (size + 1) >> 1, flow.old ? MAX_RESUMED : 1);
-  for (let i = 0; i < resumed; i++) flow.shift().resume();
-  granted = hook === undefined ? size : resumed;
-  credit = granted - resumed;
+  const { current, hogs } = queue;
+  const size = pace.wary || current === hogs ? 1 : current.batch;
+  if (size === MAX_BATCH) budget.quickUntil = pace.readAt + Math.min(allowance(), BATCH_TIME);
+  grant(size);
   counts.queued = queue.length;
+}
+
+function grant(size: number): void {
+  const flow = queue.current;
+  // Fresh work is of unknown weight, and may not get to its work for many microtasks.
+  const resumed = Math.min(flow.length, flow.old ? (size + 1) >> 1 : 1);
+  for (let i = 0; i < resumed; i++) flow.runnables.shift().resume();
+  const fresh = hook === undefined ? size - resumed : 0;
+  granted += resumed + fresh - credit;
+  credit = fresh;
   // A hog may be busy for the whole slice without a scheduling point, and must be charged for it.
   if (flow === queue.hogs) return;
   if (flow.length === 0 && !(mayChangeFlow() && queue.length > 0)) return;
@@ -168,7 +181,7 @@ function endBatch(): number {
   const steps = granted - credit;
   const ms = Math.max(readClock(), steps * LEAST_STEP);
   counts.switches += steps;
-  granted = credit = 0;
+  granted = credit = budget.quickUntil = 0;
   budget.left -= ms;
   if (steps > 0) flow.batch = pace.nextBatch(flow.batch, steps, ms);
   queue.charge(steps, ms);
@@ -188,7 +201,7 @@ function endStint(): void {
   }
   queue.current = queue.arrivals;
   // Again, since workerd drops what a request has posted once that request is over.
-  if (queue.length > 0) closeSliceAfterTurn();
+  if (queue.length > 0 && !hasCheapTurns()) closeSliceAfterTurn();
 }
 
 function openSlice(): void {

@@ -47,7 +47,8 @@ class Line {
   ) {}
 
   get oldest(): Waiter<number> | undefined {
-    const [task, guaranteed] = [this.tasks.head, this.guaranteed?.head];
+    const task = this.tasks.head;
+    const guaranteed = this.guaranteed?.head;
     return guaranteed !== undefined && (task === undefined || guaranteed.value < task.value)
       ? guaranteed
       : task;
@@ -55,7 +56,7 @@ class Line {
 
   left(ticket: Ticket): void {
     this.backlog.changed(this, -1);
-    if (ticket.timing !== undefined) this.backlog.onLeave(ticket.timing);
+    if (ticket.timing !== undefined && ticket.tenant === undefined) this.backlog.onLeave(ticket.timing);
   }
 }
 
@@ -66,7 +67,8 @@ function placeInTenant(line: Line, position: number): void {
 }
 
 function servedSooner(a: Tenant, b: Tenant): boolean {
-  const [first, second] = [(a.lines.first as Line).priority, (b.lines.first as Line).priority];
+  const first = (a.lines.first as Line).priority;
+  const second = (b.lines.first as Line).priority;
   return first === second ? (a.held - b.held || a.turn - b.turn) < 0 : first > second;
 }
 
@@ -92,7 +94,7 @@ export class Backlog {
   constructor(
     private readonly perKey: number,
     bounded: boolean,
-    /** Hears of each timed task that stops waiting, for whatever reason. */
+    /** Hears of each timed task that stops waiting without having got a slot. */
     readonly onLeave: (timing: Timing) => void,
   ) {
     const place = (line: Line, position: number): void => {

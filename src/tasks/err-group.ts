@@ -5,7 +5,6 @@ import { type Ctx, liveSource, sourceOf, watch } from "../runtime/cancellation.j
 import { CanceledError, Panic } from "../runtime/errors.js";
 import {
   decidingLink,
-  ignore,
   isCancellation,
   isTimeout,
   originalOf,
@@ -87,7 +86,7 @@ export class ErrGroup implements AsyncDisposable {
       this.#skipped = true;
       return proceed();
     }
-    return this.#submit(fn).promise.then(ignore, ignore);
+    return this.#submit(fn).promise as Promise<void>;
   }
 
   /** Like {@link go}, but gives false, and changes nothing, if the task cannot start at once. */

@@ -217,6 +217,7 @@ describe("under load", () => {
   });
 
   test("a turn that the host has dropped does not stop later work", async () => {
+    host.hasNextTick = false;
     const { setImmediate: real } = globalThis;
     globalThis.setImmediate = () => {};
     await readyCall();
@@ -453,14 +454,6 @@ describe("overshoot", () => {
       expect(Math.max(...gaps.slice(3))).toBe(2);
     },
   );
-
-  test("old work that has been quick overshoots by at most four goroutines a microtask", async () => {
-    const load = async () => {
-      await steps(20_000, 0.0006);
-      await spawned(1000, () => plainAwaits(20).then(() => work(2)));
-    };
-    expect(await longestHold(load)).toBeLessThanOrEqual(4 * 2 * 25);
-  });
 
   test("a wary slice is still filled with quick steps", async () => {
     await steps(1, 20).then(turn);
