@@ -7,7 +7,9 @@ import { figure } from "./report.js";
 const NOISE = 1.1;
 
 const path = (relative) => new URL(relative, import.meta.url);
-const runs = readdirSync(path("results")).map((file) => JSON.parse(readFileSync(path(`results/${file}`))));
+const runs = readdirSync(path("results")).map((file) =>
+  JSON.parse(readFileSync(path(`results/${file}`))),
+);
 const nodes = runs.map(({ node }) => `Node ${/\d+/.exec(node)}`);
 const table = (head, rows) =>
   [head, head.map(() => "---"), ...rows].map((cells) => `| ${cells.join(" | ")} |`).join("\n");
@@ -27,8 +29,10 @@ const comparisons = (rows) => () =>
     ["Work", `Time, ${nodes[0]}`, "Against", ...nodes],
     rows.map(([name, peer, subject = "gopark"], index) => {
       const { unit, results } = runs[0].workloads.find((workload) => workload.name === name);
-      const repeated = name === rows[index - 1]?.[0] && subject === (rows[index - 1][2] ?? "gopark");
-      const work = subject === "gopark" || name.includes("monitor") ? name : name.replace("a ctx", subject);
+      const repeated =
+        name === rows[index - 1]?.[0] && subject === (rows[index - 1][2] ?? "gopark");
+      const work =
+        subject === "gopark" || name.includes("monitor") ? name : name.replace("a ctx", subject);
       return [
         ...(repeated ? ["", ""] : [work, `${figure(results[subject].median)} ${unit}`]),
         peer,
@@ -49,7 +53,9 @@ const sections = {
       named("a request beside").map(({ name, results }) => [
         name.replace("a request beside ", ""),
         ...inEachRun(name, ({ gopark: { median, details } }) =>
-          [median, details["95th percentile, x idle"], details["150 new connections, x idle"]].map(times).join(", "),
+          [median, details["95th percentile, x idle"], details["150 new connections, x idle"]]
+            .map(times)
+            .join(", "),
         ),
         `${Math.round(results.gopark.details["background alone, % of the thread"])}%`,
       ]),
@@ -99,7 +105,10 @@ const page = readFileSync(path("../docs/performance.md"), "utf8").replace(
 writeFileSync(path("../docs/performance.md"), page);
 writeFileSync(
   path("../docs/latency.svg"),
-  latencyChart(`Median time of a request beside background work, ${nodes[0]} (log scale)`, named("a request beside")),
+  latencyChart(
+    `Median time of a request beside background work, ${nodes[0]} (log scale)`,
+    named("a request beside"),
+  ),
 );
 writeFileSync(
   path("../docs/goodput.svg"),

@@ -28,7 +28,7 @@ export function introduce(args: readonly unknown[]): readonly unknown[] {
 export function go<A extends unknown[], R>(fn: (...args: A) => R, ...args: A): Promise<Awaited<R>> {
   try {
     checkFunction("fn", fn);
-    return new Task(fn as () => R, introduce(args)).start().result;
+    return new Task(fn as () => R, introduce(args)).start();
   } catch (error) {
     return refuse(error);
   }

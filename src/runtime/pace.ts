@@ -10,8 +10,10 @@ export const PATIENCE = 128;
 export const MAX_BATCH = 32;
 /** Milliseconds that a batch should take. */
 export const BATCH_TIME = 0.025;
-/** Milliseconds of long work that make a thread loaded, and a batch too long to be a collection. */
+/** Milliseconds of long work that make a thread loaded. */
 const LONG = 8;
+/** Few garbage collections take more milliseconds than this. */
+const LONGEST_PAUSE = 16;
 /** Load fades over this many milliseconds, so that bursts which take over 8% of the time add up. */
 const LOAD_MEMORY = 100;
 /** How many times as long as it lasted an overshoot is guarded against. Guarding triples a step's cost. */
@@ -48,7 +50,7 @@ export class Pace {
 
   /** A stint went on for `ms` after the dispatcher's last look. The guard costs about as much. */
   overran(ms: number): void {
-    if (ms > LONG) this.lateSteps = Math.min(ms, LOAD_MEMORY) * PATIENCE;
+    if (ms > LONGEST_PAUSE) this.lateSteps = Math.min(ms, LOAD_MEMORY) * PATIENCE;
   }
 
   /** The event loop has turned. `answered` if I/O brought work, and that is waiting for I/O again. */
@@ -81,7 +83,7 @@ export class Pace {
   learn(steps: number, ms: number): void {
     // One slow batch may be a garbage collection, unless it is long. Two close together are not.
     const slow = ms > LONG / 16;
-    const alarming = ms > LONG || (slow && this.suspicion > 0);
+    const alarming = ms > LONGEST_PAUSE || (slow && this.suspicion > 0);
     const wariness = alarming ? this.wariness + ms * WARINESS : this.wariness - ms;
     this.wariness = Math.max(0, Math.min(wariness, LOAD_MEMORY * WARINESS));
     if (!slow && this.lateSteps > 0) this.lateSteps -= steps;

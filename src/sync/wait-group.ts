@@ -12,7 +12,16 @@ const WAITING = waitKind("WaitGroup.wait");
 export class WaitGroup {
   #count = 0;
   readonly #waiters = new WaitQueue();
-  readonly #supervisor: Supervisor = { ended: () => this.done() };
+  readonly #supervisor: Supervisor = {
+    ended: () => {
+      try {
+        this.done();
+      } catch (panic) {
+        // Someone has called `done` for it. There is no caller to throw at, so it goes unhandled.
+        Promise.reject(panic);
+      }
+    },
+  };
 
   /** Adds `n`, which may be negative. Panics, changing nothing, if the count would fall below 0. */
   add(n = 1): void {
@@ -33,7 +42,7 @@ export class WaitGroup {
       checkFunction("fn", fn);
       const task = new Task(fn as () => R, introduce(args), this.#supervisor);
       this.#count++;
-      return task.start().result;
+      return task.start();
     } catch (error) {
       return refuse(error);
     }

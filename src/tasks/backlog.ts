@@ -56,7 +56,8 @@ class Line {
 
   left(ticket: Ticket): void {
     this.backlog.changed(this, -1);
-    if (ticket.timing !== undefined && ticket.tenant === undefined) this.backlog.onLeave(ticket.timing);
+    if (ticket.timing !== undefined && ticket.tenant === undefined)
+      this.backlog.onLeave(ticket.timing);
   }
 }
 

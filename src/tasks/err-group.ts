@@ -3,12 +3,7 @@ import { type Cancel, withCancel } from "../context/derive.js";
 import { checkFunction, checkLimit, checkOptions } from "../runtime/arguments.js";
 import { type Ctx, liveSource, sourceOf, watch } from "../runtime/cancellation.js";
 import { CanceledError, Panic } from "../runtime/errors.js";
-import {
-  decidingLink,
-  isCancellation,
-  isTimeout,
-  originalOf,
-} from "../runtime/failures.js";
+import { decidingLink, isCancellation, isTimeout, originalOf } from "../runtime/failures.js";
 import { hook } from "../runtime/hook.js";
 import type { Supervisor } from "../runtime/task.js";
 import { type CancelSource, failAll, proceed, refuse, Wait, wakeAll } from "../runtime/wait.js";

@@ -160,7 +160,7 @@ export class GoPool implements AsyncDisposable {
       if (!slots.makeRoom(rank)) return undefined;
       const ticket = new Ticket(fn, ctx === undefined ? NO_CONTEXT : [asContext(ctx)], slots);
       slots.submit(ticket, source, rank);
-      return ticket.result;
+      return ticket.promise;
     } catch (error) {
       return refuseTask(error);
     }

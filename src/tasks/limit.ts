@@ -122,7 +122,7 @@ class Limiter {
       return await task.start(
         this.lane,
         hook === undefined && this.slots.activeCount <= PROMPT_CALLS,
-      ).result;
+      );
     } finally {
       if (turn === currentTurn()) await proceed();
     }

@@ -144,7 +144,7 @@ export class Bubble implements Director {
       this.group,
       () => new Task(fn, NO_ARGUMENTS, undefined, "main"),
     );
-    main.result.then(
+    main.promise.then(
       (value) => {
         this.outcome ??= { value };
       },

@@ -26,7 +26,7 @@ test.concurrent("every entry loads with frozen intrinsics, and starts nothing", 
     for (const entry of ["", "/node", "/threads", "/testing", "/debug"]) createRequire(process.cwd() + "/")("gopark" + entry);
     hook.disable();
     const { background, sleep, withTimeout } = await import("gopark");
-    console.log(started, await sleep(6e5, withTimeout(background(), 1)[0]).catch((error) => error.name));`,
+    console.log(JSON.stringify(started), await sleep(6e5, withTimeout(background(), 1)[0]).catch((error) => error.name));`,
     ["--frozen-intrinsics", "--no-warnings"],
   );
   expect({ stdout, stderr }).toEqual({ stdout: "[] TimeoutError\n", stderr: "" });

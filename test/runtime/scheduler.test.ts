@@ -491,9 +491,9 @@ describe("overshoot", () => {
       for (; !done && microtasks < 1e5; microtasks++) await null;
       return microtasks;
     }
-    await go(() => plainAwaits(9).then(() => work(9)));
+    await go(() => plainAwaits(9).then(() => work(17)));
     expect(await microtasksFor100Spawns()).toBeGreaterThan(10_000);
-    await steps(1200);
+    await steps(2400);
     expect(await microtasksFor100Spawns()).toBeLessThan(200);
   });
 

@@ -177,7 +177,7 @@ export class Runner {
     }
     this.running++;
     const task = new Task(() => this.invoke(seq, name, args), NO_ARGUMENTS, undefined, name);
-    task.result.then(
+    task.promise.then(
       (value) => this.finish(seq, name, value, false),
       (error) => this.finish(seq, name, error, true),
     );
