@@ -15,6 +15,8 @@ export default defineConfig({
   oxc: { target: "es2022" },
   test: {
     include: ["test/**/*.test.ts"],
+    // The default leaves a core free, which on two cores is half of them.
+    maxWorkers: "100%",
     execArgv: ["--expose-gc"],
     testTimeout: 60_000,
     typecheck: { enabled: true, include: ["test/**/*.test-d.ts"], tsconfig: "test/tsconfig.json" },

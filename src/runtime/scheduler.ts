@@ -67,6 +67,7 @@ export function scheduleYielding(runnable: Runnable): void {
   const { current, global, hogs } = queue;
   (toldToYield ? (current.old ? hogs : current) : global).runnables.push(runnable);
   toldToYield &&= false;
+  if (current !== global) budget.quickUntil = 0;
   requestDispatch();
 }
 
@@ -141,7 +142,9 @@ function waitsForEachStint(): boolean {
 function runBatch(): void {
   const { current, hogs } = queue;
   const size = pace.wary || current === hogs ? 1 : current.batch;
-  if (size === MAX_BATCH) budget.quickUntil = pace.readAt + Math.min(allowance(), BATCH_TIME);
+  const contested = mayChangeFlow() && queue.length > current.length;
+  if (size === MAX_BATCH && !contested)
+    budget.quickUntil = pace.readAt + Math.min(allowance(), BATCH_TIME);
   grant(size);
   counts.queued = queue.length;
 }

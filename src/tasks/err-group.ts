@@ -162,7 +162,10 @@ export class ErrGroup implements AsyncDisposable {
     // Some APIs answer an abort with an error that does not say whose it was.
     if (!isTimeout(link) && !(link instanceof CanceledError)) return true;
     // An outside signal's timeout is the cause of the ending, and so is a wrapped one's reason.
-    const fromSignal = this.#failure?.error !== cause && (link === cause || link.cause === cause);
+    const fromSignal =
+      this.#parent.ended() &&
+      cause === this.#parent.cause() &&
+      (link === cause || link.cause === cause);
     return originalOf(link) === ending || link.cause === ending || fromSignal;
   }
 

@@ -506,7 +506,7 @@ describe("overshoot", () => {
 
   test("the clock is read once in 32 quick steps, and again some time after an overshoot", async () => {
     expect(await readingsFor(3200)).toBeGreaterThanOrEqual(100);
-    expect(await readingsFor(3200)).toBeLessThanOrEqual(110);
+    expect(await readingsFor(3200)).toBeLessThanOrEqual(125);
     await steps(1, 2);
     expect(await readingsFor(3200)).toBeLessThanOrEqual(150);
     await steps(1, 9000);
