@@ -57,7 +57,7 @@ const sections = {
             .map(times)
             .join(", "),
         ),
-        `${Math.round(results.gopark.details["background alone, % of the thread"])}%`,
+        `${Math.round(results.gopark.details["background alone, %"])}%`,
       ]),
     ),
   comparisons: comparisons([

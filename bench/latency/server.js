@@ -39,9 +39,8 @@ const read = () => readFile(import.meta.filename);
 /** Each stack gives a handler, and starts the loads that it has. */
 const stacks = {
   async gopark() {
-    const { Chan, GoPool, go, gosched, Mutex, shouldYield, sleep, WaitGroup } = await import(
-      "gopark"
-    );
+    const { Chan, configure, GoPool, go, gosched, Mutex, shouldYield, sleep, WaitGroup } =
+      await import("gopark");
     const [pool, mutex] = [new GoPool(64), new Mutex()];
     const handler = () =>
       go(async () => {
@@ -92,7 +91,7 @@ const stacks = {
           }
         }),
     };
-    return { handler, loads };
+    return { handler, loads, lengthenSlices: () => configure({ timeSlice: 100 }) };
   },
 
   async effect() {
@@ -124,9 +123,10 @@ const stacks = {
   },
 };
 
-const { handler, loads } = await stacks[stack]();
+const { handler, loads, lengthenSlices } = await stacks[stack]();
 const server = createServer((request, response) => {
   if (request.url === "/start") response.end(void loads[load]());
+  else if (request.url === "/long-slices") response.end(void lengthenSlices());
   else if (request.url === "/worked") response.end(String(worked));
   else handler().then(() => response.end("ok"));
 });

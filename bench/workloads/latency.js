@@ -53,12 +53,12 @@ async function measure({ ask }, count, withBursts) {
   };
 }
 
-/** The part of the thread that the background gets over `work`. */
-async function backgroundShare(server, work) {
+/** Milliseconds of background steps for each millisecond of `work`. */
+async function backgroundRate(server, work) {
   const worked = async () => Number((await server.request("/worked")).body);
   const [before, begun] = [await worked(), performance.now()];
   await work();
-  return (100 * ((await worked()) - before)) / (performance.now() - begun);
+  return ((await worked()) - before) / (performance.now() - begun);
 }
 
 async function saturate({ ask }, ms) {
@@ -86,10 +86,14 @@ const beside = (load, stack) => (count) => async () => {
     "150 new connections, x idle": loaded.burst / idle.burst,
   };
   if (ours) {
-    details["background alone, % of the thread"] = await backgroundShare(server, () => delay(700));
-    details["background at saturation, %"] = await backgroundShare(server, () =>
-      saturate(server, 500),
-    );
+    const alone = await backgroundRate(server, () => delay(1000));
+    const squeezed = await backgroundRate(server, () => saturate(server, 500));
+    // The background's own costs, such as its reads and its garbage, are in both figures.
+    await server.request("/long-slices");
+    const undisturbed = await backgroundRate(server, () => delay(1000));
+    details["background alone, %"] = (100 * alone) / undisturbed;
+    details["background at saturation, %"] = (100 * squeezed) / undisturbed;
+    details["background alone, % of the thread in its own steps"] = 100 * alone;
   }
   await server.stop();
   return { value: loaded.median / idle.median, details, timerDelay: "none" };
@@ -124,6 +128,7 @@ export default [
     ),
     targets: [
       { atMost: 3 },
+      { atLeast: 90, detail: "background alone, %" },
       { atMost: 3, detail: "95th percentile, x idle" },
       { atMost: 3, detail: "150 new connections, x idle" },
     ],

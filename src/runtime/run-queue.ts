@@ -20,10 +20,8 @@ class Share {
 
   constructor(readonly weight: number) {}
 
-  /** Another share has run. One with no work saves nothing up, and a waiting one only so much. */
-  follow(running: Share, waiting: boolean): void {
-    const least = running.progress - (waiting ? TENURE / this.weight : 0);
-    this.progress = Math.max(this.progress, least);
+  catchUp(progress: number): void {
+    if (this.progress < progress) this.progress = progress;
   }
 }
 
@@ -68,6 +66,7 @@ export class RunQueue {
   /** The flow of the code that is running. */
   current = this.arrivals;
   private stepsInARow = 0;
+  private splitThisTurn = false;
 
   get localLength(): number {
     let length = this.arrivals.length;
@@ -79,10 +78,10 @@ export class RunQueue {
     return this.localLength + this.global.length + this.hogs.length;
   }
 
-  /** Milliseconds that the current flow needs to draw level with the arrivals. */
+  /** Milliseconds by which the current flow lags the arrivals, beyond what one pause explains. */
   get owed(): number {
     const { progress, weight } = this.current.share;
-    return Math.min((this.arriving.progress - progress) * weight, MAX_OWED);
+    return Math.min((this.arriving.progress - progress - MAX_OWED) * weight, MAX_OWED);
   }
 
   /** Charges the arrivals for `ms` that the event loop spent outside any stint. */
@@ -122,22 +121,44 @@ export class RunQueue {
     this.unfinished.push(...this.unfinished.splice(this.unfinished.indexOf(best), 1));
   }
 
-  /** Begins a turn's arrivals. What the last has left goes ahead of the other unfinished flows. */
+  /**
+   * Whatever runs next comes from the event loop. Arrivals that have work left are set apart, so
+   * that a request does not queue behind a burst; once a turn, or a crowd would be many flows.
+   */
+  endStint(): void {
+    if (this.arrivals.length > 0 && !this.splitThisTurn) {
+      this.renewArrivals();
+      this.splitThisTurn = true;
+    }
+    this.current = this.arrivals;
+  }
+
   beginTurn(): void {
-    this.arrivals.share = this.local;
-    if (this.arrivals.length > 0) this.unfinished.unshift(this.arrivals);
+    this.renewArrivals();
     if (this.unfinished.length > 0) this.unfinished = this.unfinished.filter(hasWork);
-    this.current = this.arrivals = new Flow(this.arriving);
+    this.splitThisTurn = false;
     this.stepsInARow = 0;
   }
 
+  private renewArrivals(): void {
+    this.arrivals.share = this.local;
+    if (this.arrivals.length > 0) this.unfinished.push(this.arrivals);
+    this.current = this.arrivals = new Flow(this.arriving);
+  }
+
   private advance(running: Share, ms: number): void {
-    const { arrivals, local, global, hogs } = this;
+    const { arriving, local, global, hogs } = this;
     running.progress += ms / running.weight;
-    this.arriving.follow(running, arrivals.length > 0);
-    local.follow(running, this.unfinished.some(hasWork));
-    global.share.follow(running, global.length > 0);
-    hogs.share.follow(running, hogs.length > 0);
+    let least = running.progress;
+    if (this.unfinished.some(hasWork)) least = Math.min(least, local.progress);
+    if (global.length > 0) least = Math.min(least, global.share.progress);
+    if (hogs.length > 0) least = Math.min(least, hogs.share.progress);
+    // A share that has no work saves nothing up.
+    local.catchUp(least);
+    global.share.catchUp(least);
+    hogs.share.catchUp(least);
+    arriving.catchUp(least);
+    arriving.progress = Math.min(arriving.progress, least + 2 * MAX_OWED);
   }
 }
 

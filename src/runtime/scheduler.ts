@@ -202,7 +202,7 @@ function endStint(): void {
     requestDispatch();
     return;
   }
-  queue.current = queue.arrivals;
+  queue.endStint();
   // Again, since workerd drops what a request has posted once that request is over.
   if (queue.length > 0 && !hasCheapTurns()) closeSliceAfterTurn();
 }

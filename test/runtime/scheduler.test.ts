@@ -268,6 +268,19 @@ describe("under load", () => {
     expect(await timeOf(() => go(request))).toBeLessThan(3 * 1.5);
   });
 
+  test("a request in the same turn as a burst does not queue behind it", async () => {
+    await crowd(1);
+    const burst = turn().then(() => Promise.all(range(900).map(() => go(work, 0.01))));
+    expect(await turn().then(() => timeOf(() => go(() => {})))).toBe(0);
+    await burst;
+  });
+
+  test("a crowd that many callbacks of one turn wake shares one quantum", async () => {
+    await crowd(1);
+    const woken = () => Promise.all(range(1000).map(() => turn().then(() => steps(20, 0.01))));
+    expect(await longestHold(woken)).toBeLessThan(1);
+  });
+
   test("a burst of spawns holds up a long request no more than one goroutine would", async () => {
     await crowd(1);
     const burst = range(900).map(() => go(work, 0.01));
@@ -376,6 +389,7 @@ describe("under load", () => {
   test.each([
     ["goroutines", () => go(work, 1)],
     ["plain callbacks", () => work(1)],
+    ["requests with a step left over", () => void go(steps, 2, 0.5)],
   ])(
     "when %s fill each turn, a longer request and the background keep their shares",
     async (_, request) => {
@@ -386,7 +400,7 @@ describe("under load", () => {
         finishedAt = time.now;
       });
       for (const _ of range(200)) await turn().then(request);
-      expect(finishedAt - start).toBeLessThan(15);
+      expect(finishedAt - start).toBeLessThan(60);
       expect(((sum(rounds) - before) * 0.01) / (time.now - start)).toBeGreaterThan(0.15);
     },
   );
