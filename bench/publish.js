@@ -23,6 +23,14 @@ function verdict(ours, theirs) {
   return ours / theirs > NOISE ? `${times(ours / theirs)} slower` : "level";
 }
 
+const BEST = "the best setting of piscina or tinypool";
+
+function timeOf({ gopark, ...others }, peer) {
+  return peer === BEST
+    ? Math.min(...Object.values(others).map(({ median }) => median))
+    : others[peer].median;
+}
+
 /** Rows of `[workload, peer, subject = "gopark"]`. */
 const comparisons = (rows) => () =>
   table(
@@ -36,7 +44,7 @@ const comparisons = (rows) => () =>
       return [
         ...(repeated ? ["", ""] : [work, `${figure(results[subject].median)} ${unit}`]),
         peer,
-        ...inEachRun(name, (all) => verdict(all[subject].median, all[peer].median)),
+        ...inEachRun(name, (all) => verdict(all[subject].median, timeOf(all, peer))),
       ];
     }),
   );
@@ -62,7 +70,7 @@ const sections = {
     ),
   comparisons: comparisons([
     ["a request at saturation", "plain async handlers"],
-    [GATEWAY, "PEER"],
+    [GATEWAY, "p-limit and async-channel, yielding after each job"],
     ["unbuffered message", "effect"],
     ["unbuffered message", "medium"],
     ["buffered message, capacity 64", "effect"],
@@ -74,7 +82,7 @@ const sections = {
     ["withTimeout, its signal, and cancel", "AbortController and timer"],
     ["Mutex, 100 contending", "async-sema"],
     ["Mutex, 100 contending", "async-mutex"],
-    ["KEYED", "async-lock"],
+    ["KeyedMutex, 100 callers on 10 keys", "async-lock"],
     ["GoPool.run, bursts of 100", "p-limit"],
     ["GoPool.run, bursts of 100", "fastq"],
     ["GoPool.run, bursts of 20000", "p-limit"],
@@ -87,11 +95,11 @@ const sections = {
     ["unbuffered message, under the monitor", "not loaded", "monitoring"],
   ]),
   threads: comparisons([
-    ["tiny tasks, 1,000 in flight", "piscina"],
-    ["5 ms tasks", "piscina"],
-    ["1 MB arguments, cloned", "piscina"],
-    ["1 MB arguments, transferred", "piscina"],
-    ["a map of rows", "piscina"],
+    ["tiny tasks, 1,000 in flight", BEST],
+    ["5 ms tasks", BEST],
+    ["1 MB arguments, cloned", BEST],
+    ["1 MB arguments, transferred", BEST],
+    ["a map of rows", BEST],
     ["a stream of rows", PORT],
     ["rows from a worker through a crossed channel", PORT],
     ["rows to a worker through a crossed channel", PORT],

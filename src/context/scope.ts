@@ -228,7 +228,8 @@ export class Scope implements CancelSource {
     const controller = this.controller;
     if (controller === undefined) return;
     this.controller = undefined;
-    this.abortedSignal = new WeakRef(controller.signal);
+    // Older Cloudflare Workers have none, and make a new aborted signal for each who asks.
+    if (globalThis.WeakRef) this.abortedSignal = new WeakRef(controller.signal);
     controller.abort(this.reason());
   }
 }

@@ -44,6 +44,9 @@ function listen(signal: AbortSignal, listener: () => void): AbortSignal {
   return own;
 }
 
+/** The signal of a hot loop, until the turn ends. Looking it up costs a fifth of a message. */
+let hot: SignalSource | undefined;
+
 /** Listens to an outside signal once for all of its waiters, and only while there are any. */
 class SignalSource implements CancelSource, QueueObserver {
   readonly waiters: WaitQueue = new WaitQueue(this);
@@ -59,7 +62,7 @@ class SignalSource implements CancelSource, QueueObserver {
     this.stopIfUnused();
   };
 
-  constructor(private readonly signal: AbortSignal) {}
+  constructor(readonly signal: AbortSignal) {}
 
   poll(): void {}
 
@@ -90,11 +93,16 @@ class SignalSource implements CancelSource, QueueObserver {
     const turn = currentTurn();
     this.waitsInTurn = turn === this.turn ? this.waitsInTurn + 1 : 1;
     this.turn = turn;
-    if (this.waitsInTurn > HOT_WAITS) afterTurn(() => this.coolDown());
-    else this.stopIfUnused();
+    if (this.waitsInTurn <= HOT_WAITS) {
+      this.stopIfUnused();
+      return;
+    }
+    hot = this;
+    afterTurn(() => this.coolDown());
   }
 
   private coolDown(): void {
+    hot = undefined;
     this.waitsInTurn = 0;
     this.stopIfUnused();
   }
@@ -130,6 +138,7 @@ export function signalOf(ctx: object): AbortSignal | undefined {
 /** The source behind a context or a signal; `undefined` for anything else. */
 export function findSource(value: unknown): CancelSource | undefined {
   if (typeof value !== "object" || value === null) return undefined;
+  if (value === hot?.signal) return hot;
   return (
     (value as { [cancelSource]?: CancelSource })[cancelSource] ??
     signalSources.get(value as AbortSignal) ??

@@ -8,7 +8,7 @@ import {
   checkLimit,
   checkOptions,
 } from "../runtime/arguments.js";
-import { type Ctx, findSource, liveSource, sourceOf } from "../runtime/cancellation.js";
+import { type Ctx, liveSource, sourceOf } from "../runtime/cancellation.js";
 import { refuseTask } from "../runtime/go.js";
 import { type CancelSource, refuse } from "../runtime/wait.js";
 import { waitKind } from "../runtime/wait-queue.js";
@@ -80,9 +80,12 @@ function checkPriority(priority: number | undefined): void {
 }
 
 /** Whatever is neither options nor a `ctx` is then refused as a `ctx`. */
-function isOptions(given: Ctx | RunOptions | undefined): given is RunOptions {
+function isOptions(given: Ctx | RunOptions): given is RunOptions {
+  if (typeof given !== "object" || given === null || "aborted" in given || "err" in given)
+    return false;
+  // The tag rules out arrays and controllers, and unlike `constructor` holds across realms.
   return (
-    Object.prototype.toString.call(given) === "[object Object]" && findSource(given) === undefined
+    given.constructor === Object || Object.prototype.toString.call(given) === "[object Object]"
   );
 }
 

@@ -7,9 +7,9 @@ import { setTimeout as delay } from "node:timers/promises";
 import { build } from "esbuild";
 import workerd from "workerd";
 
-/** An old Worker has neither `setImmediate` nor `MessageChannel`, and a new one has some of Node. */
+/** An old Worker has no `setImmediate`, `MessageChannel` or `WeakRef`, and a new one has some of Node. */
 const SETTINGS = [
-  'compatibilityDate = "2025-06-01"',
+  'compatibilityDate = "2024-01-01"',
   'compatibilityDate = "2025-09-01"',
   'compatibilityDate = "2026-01-01", compatibilityFlags = ["nodejs_compat"]',
 ];
