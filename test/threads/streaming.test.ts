@@ -110,6 +110,24 @@ describe("stream", () => {
     await expect(pool.stream("id").recv()).rejects.toBeInstanceOf(PoolClosedError);
   });
 
+  test.each(["waits", "works"])(
+    "a loop whose context ends while it %s does not hold up close",
+    async (when) => {
+      const [pool, [ctx, cancel]] = [startPool({ stuckAfter: 10 }), withCancel(background())];
+      async function* stalling({ sleep }) {
+        yield 0;
+        await sleep(1e9);
+      }
+      const loop = streamOf(pool, stalling).values(ctx);
+      await loop.next();
+      if (when === "works") cancel();
+      const step = errorOf(loop.next());
+      cancel();
+      expect(await step).toBe(ctx.err());
+      await pool.close();
+    },
+  );
+
   test("one stream can feed another", async () => {
     const pool = startPool({ procs: 2 });
     async function* doubled(_, input) {
@@ -148,6 +166,15 @@ describe("map", () => {
       100,
       expect.objectContaining({ message: expect.stringMatching(message) }),
     ]);
+  });
+
+  test("a spared call is cancelled by an earlier failure, and by leaving the loop", async () => {
+    const pool = startPool({ procs: 2, stuckAfter: 10 });
+    const rest = [{ ms: 1e9 }, { fail: true }];
+    const seen = await collect(pool.map("obey", [{ ms: 100, failLate: true }, ...rest]));
+    expect(seen).toEqual([expect.objectContaining({ message: "failed" })]);
+    for await (const _ of pool.map("obey", [{ ms: 100 }, ...rest])) break;
+    await pool.close();
   });
 
   test("it pulls a bounded way ahead, and leaving releases the source", async () => {

@@ -1,11 +1,12 @@
 import { Channel, failureOf } from "../../chan/channel.js";
 import { Outlet } from "../../chan/outlet.js";
 import { state } from "../../chan/receiver.js";
-import type { Ctx } from "../../runtime/cancellation.js";
+import { type Ctx, sourceOf } from "../../runtime/cancellation.js";
 import { ignore } from "../../runtime/failures.js";
 import { hook } from "../../runtime/hook.js";
 import type { Wait } from "../../runtime/wait.js";
 import type { Waiter } from "../../runtime/wait-queue.js";
+import { afterReturn } from "./after-return.js";
 import type { Call } from "./call.js";
 import type { Dispatcher } from "./dispatcher.js";
 
@@ -37,13 +38,20 @@ export class Stream extends Outlet<unknown> {
   /** A loop that is left early must not leave the generator holding up an exit or a `close`. */
   override values(ctx?: Ctx): AsyncIterableIterator<unknown> {
     const iterator = super.values(ctx);
-    const leave = iterator.return?.bind(iterator) as NonNullable<typeof iterator.return>;
-    iterator.return = (value) => {
-      const left = leave(value);
-      this.#setWanted(this[state].receivers.length > 0);
-      return left;
+    const left = (): void => this.#setWanted(this[state].receivers.length > 0);
+    if (ctx === undefined) return afterReturn(iterator, left);
+    // A loop that its context ends does not call `return`. A step that has a value cannot fail.
+    const source = sourceOf(ctx);
+    const next = iterator.next.bind(iterator);
+    const failed = (error: unknown): never => {
+      left();
+      throw error;
     };
-    return iterator;
+    iterator.next = () => {
+      const step = next();
+      return source.ended() || this[state].receivers.length > 0 ? step.catch(failed) : step;
+    };
+    return afterReturn(iterator, left);
   }
 }
 

@@ -6,6 +6,7 @@ import { realNow } from "../../runtime/event-loop.js";
 import { GoPool } from "../../tasks/go-pool.js";
 import { QUEUE_SLOTS } from "../protocol.js";
 import type { ThreadsMapOptions } from "../types.js";
+import { afterReturn } from "./after-return.js";
 import type { Call } from "./call.js";
 import type { Dispatcher } from "./dispatcher.js";
 
@@ -29,18 +30,29 @@ export function threadMap(
   /** With the index of each one's item. */
   const inFlight = new Map<Call, number>();
   let started = 0;
-  let failedAt: number | undefined;
-  let watching = false;
+  /** In order, a failure spares the calls before it, since their results are still to be delivered. */
+  let failedAt = Infinity;
+  /** The run's context, which the pool ends when the run stops. */
+  let runCtx: Context | undefined;
   let unwatchOuter: (() => void) | undefined;
 
-  /** In order, a failure spares the calls before it, since their results are still to be delivered. */
-  function cancelRest(error: unknown): void {
-    const from = options.ordered === false ? 0 : (failedAt ?? 0);
-    for (const [call, index] of inFlight) if (index >= from) dispatcher.cancel(call, error);
-    failedAt = 0;
+  function cancelFrom(first: number): void {
+    failedAt = first;
+    for (const [call, index] of inFlight)
+      if (index >= first) dispatcher.cancel(call, runCtx?.err());
+  }
+
+  function stopped(): void {
     const outer = options.ctx === undefined ? undefined : sourceOf(options.ctx);
-    if (inFlight.size === 0 || outer?.ended() !== false) return;
-    unwatchOuter = watch(outer, () => cancelRest(outer.reason()));
+    const spares = failedAt < Infinity && options.ordered !== false && !outer?.ended();
+    cancelFrom(spares ? failedAt : 0);
+    if (spares && outer && inFlight.size > 0) unwatchOuter = watch(outer, () => cancelFrom(0));
+  }
+
+  function failed(index: number): void {
+    if (index >= failedAt) return;
+    if (runCtx?.err()) cancelFrom(index);
+    else failedAt = index;
   }
 
   function ended(call: Call, began: number): void {
@@ -54,27 +66,29 @@ export function threadMap(
   }
 
   function run(item: unknown, ctx: Context): Promise<unknown> {
-    if (!watching) watch(sourceOf(ctx), () => cancelRest(ctx.err()));
-    watching = true;
+    if (runCtx === undefined) watch(sourceOf(ctx), stopped);
+    runCtx = ctx;
     const began = realNow();
     const index = started++;
     let call: Call;
     try {
       call = start(item);
     } catch (error) {
-      failedAt ??= index;
+      failed(index);
       throw error;
     }
     inFlight.set(call, index);
     call.promise.then(
       () => ended(call, began),
       () => {
-        failedAt ??= index;
+        failed(index);
         ended(call, began);
       },
     );
     return call.promise;
   }
 
-  return pool.map(source, run, options);
+  const results = pool.map(source, run, options);
+  // The run may have stopped already, and spared calls that nobody waits for now.
+  return afterReturn(results, () => cancelFrom(0));
 }
