@@ -92,7 +92,7 @@ export class Balancer {
     }
     if (this.returned.length > 0) this.deal();
     // Home needs a core too.
-    for (const thread of crew.holders) thread.flush(load < this.cores);
+    for (const thread of crew.holders) thread.outbox.flush(load < this.cores);
     if (crew.holders.length + crew.vacancies > 1) this.setTimers();
   }
 
@@ -180,7 +180,7 @@ export class Balancer {
     for (const thread of this.crew.holders) {
       if (!isIdle(thread)) continue;
       this.steal(thread, (victim) =>
-        victim.isReading() ? [] : victim.queue.movable(0, this.lastPosted.get(victim) ?? 0),
+        victim.outbox.isReading() ? [] : victim.queue.movable(0, this.lastPosted.get(victim) ?? 0),
       );
     }
     this.changed();
@@ -189,7 +189,8 @@ export class Balancer {
   /** While the global run queue keeps the other threads busy, none of them would steal. */
   private relieveStalled(): void {
     for (const thread of this.crew.holders) {
-      if (this.lastPassed.get(thread) !== thread.queue.passed || thread.isReading()) continue;
+      if (this.lastPassed.get(thread) !== thread.queue.passed || thread.outbox.isReading())
+        continue;
       thread.queue.stall();
       this.steals += this.recall(thread).length;
     }

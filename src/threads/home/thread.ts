@@ -2,10 +2,8 @@ import {
   MessageChannel,
   type MessagePort,
   receiveMessageOnPort,
-  type TransferListItem,
   type Worker,
 } from "node:worker_threads";
-import { realNow } from "../../runtime/event-loop.js";
 import { cannotCross } from "../pack.js";
 import * as wire from "../protocol.js";
 import { unpack } from "../repairs.js";
@@ -13,6 +11,7 @@ import { Ring } from "../ring.js";
 import type { Call } from "./call.js";
 import { ChannelHost } from "./channel-host.js";
 import { LocalQueue } from "./local-queue.js";
+import { Outbox } from "./outbox.js";
 import { FREEZE_PROOF, RealTimer } from "./real-timer.js";
 import type { Settings } from "./settings.js";
 import { startWorker } from "./start-worker.js";
@@ -21,9 +20,6 @@ import { TERMINATE_AFTER, Watchdog, type Watched } from "./watchdog.js";
 
 /** Messages read at one go. Reading them directly costs half of what an event for each would. */
 const DRAIN_LIMIT = 1024;
-
-/** Reading a message may take this many times as long as writing it did. */
-const READING_FACTOR = 10;
 
 /** What a thread tells the scheduler. */
 export interface ThreadEvents {
@@ -51,20 +47,18 @@ export class Thread implements Watched {
   idleSince: number | undefined = undefined;
   private readonly cells = wire.withRing(wire.CELL_COUNT);
   readonly queue = new LocalQueue(this.cells);
+  readonly outbox: Outbox;
   private readonly results = new Ring(this.cells);
   private readonly worker: Worker;
   private readonly port: MessagePort;
   private readonly host = new ChannelHost(this.queue, (answer, transfers) =>
-    this.answer(answer, transfers),
+    this.outbox.answer(answer, transfers),
   );
   private readonly watchdog: Watchdog;
   /** Limits how long starting, and later quitting, may take. */
   private readonly patience = new RealTimer(() => this.outOfPatience(), FREEZE_PROOF);
   private readonly cancelled = new Set<Call>();
   private blocking = false;
-  private readingUntil = 0;
-  private batch: wire.ToWorker | undefined = undefined;
-  private transfers: ArrayBuffer[] | undefined = undefined;
   private herald: wire.Herald | undefined = undefined;
 
   constructor(
@@ -73,6 +67,9 @@ export class Thread implements Watched {
   ) {
     const { port1, port2 } = new MessageChannel();
     this.port = port1;
+    this.outbox = new Outbox(port1, this.cells, this.queue, (call, error) =>
+      events.finished(call, error, true),
+    );
     try {
       this.worker = startWorker(settings, this.cells, port2);
     } catch (error) {
@@ -113,40 +110,17 @@ export class Thread implements Watched {
     return this.blocking || this.watchdog.stuck;
   }
 
-  /** Puts `call` in the local run queue. The worker hears of it at the next {@link flush}. */
+  /** Puts `call` in the local run queue. The worker hears of it when the outbox is flushed. */
   stage(call: Call): void {
     this.queue.push(call);
     call.thread = this;
     this.idleSince = undefined;
-    this.batch ??= [wire.CALLS];
-    (this.batch as unknown[]).push(call.payload);
-    // Only an idle thread is given a call with transfers, so there is one at most.
-    this.transfers ??= call.transfers;
-  }
-
-  flush(coreToSpare: boolean): void {
-    const { batch, transfers } = this;
-    if (batch === undefined) return;
-    this.batch = this.transfers = undefined;
-    this.cells[wire.MAY_POLL] = coreToSpare ? 1 : 0;
-    const start = realNow();
-    try {
-      this.post(batch, transfers);
-    } catch {
-      this.postSingly(batch.slice(1) as wire.PostedCall[], transfers);
-    }
-    const now = realNow();
-    this.readingUntil = now + Math.max(this.readingUntil - now, READING_FACTOR * (now - start));
-  }
-
-  /** Whether it may still be reading large arguments, which another thread would do no sooner. */
-  isReading(): boolean {
-    return realNow() < this.readingUntil;
+    this.outbox.add(call);
   }
 
   /** Tells the worker that a context of `call`, which it has started, has ended. */
   cancel(call: Call, end: wire.ContextEnd): void {
-    this.post([wire.CONTEXT_ENDED, call.seq, end]);
+    this.outbox.post([wire.CONTEXT_ENDED, call.seq, end]);
     this.cancelled.add(call);
     this.watchdog.cancelled();
   }
@@ -154,7 +128,7 @@ export class Thread implements Watched {
   /** Ends the thread, letting it flush its output if it is able to. */
   quit(): void {
     if (this.phase === "ending") return;
-    if (this.phase === "ready" && !this.away) this.post([wire.QUIT]);
+    if (this.phase === "ready" && !this.away) this.outbox.post([wire.QUIT]);
     else this.worker.terminate();
     this.lose({ fate: "was closed" });
     this.patience.arm(TERMINATE_AFTER);
@@ -166,7 +140,7 @@ export class Thread implements Watched {
   }
 
   ping(): void {
-    this.post([wire.PING]);
+    this.outbox.post([wire.PING]);
   }
 
   runsCancelledCalls(): boolean {
@@ -219,30 +193,6 @@ export class Thread implements Watched {
     this.patience.clear();
     this.cancelled.clear();
     this.events.lost(this, end);
-  }
-
-  private post(message: wire.ToWorker, transfers?: TransferListItem[]): void {
-    this.port.postMessage(message, transfers);
-    Atomics.add(this.cells, wire.MAIL, 1);
-  }
-
-  private answer(answer: wire.Answer, transfers?: TransferListItem[]): void {
-    this.post(answer, transfers);
-    Atomics.notify(this.cells, wire.MAIL);
-  }
-
-  /** A snapshot can be too deep to clone a second time, from further down the stack. */
-  private postSingly(calls: wire.PostedCall[], transfers: ArrayBuffer[] | undefined): void {
-    calls.forEach((posted, index) => {
-      try {
-        this.post([wire.CALLS, posted], index === 0 ? transfers : undefined);
-      } catch (cause) {
-        const call = this.queue.find(this.queue.last - calls.length + 1 + index) as Call;
-        this.queue.withdraw(call);
-        this.post([wire.CALLS, [call.name, []]]);
-        this.events.finished(call, cannotCross(`an argument of ${call.name}()`, cause), true);
-      }
-    });
   }
 
   private read(limit: number): void {

@@ -6,7 +6,8 @@ import { Scope } from "../../context/scope.js";
 import { AtomicInt } from "../atomic-int.js";
 import type { ContextEnd, Reference } from "../protocol.js";
 import { unpack } from "../repairs.js";
-import { CrossedChan, type Lease } from "./crossed-chan.js";
+import { CrossedChan } from "./crossed-chan.js";
+import { type Lease, Line } from "./line.js";
 import type { Link } from "./link.js";
 import type { Requests } from "./requests.js";
 
@@ -62,7 +63,10 @@ export class CrossedArguments implements Lease {
       case "chan":
       case "stream":
         this.hasChannels = true;
-        return new CrossedChan(this.requests, this, [this.seq, reference.index], reference.cap);
+        return new CrossedChan(
+          new Line(this.requests, this, [this.seq, reference.index]),
+          reference.cap,
+        );
       case "atomic":
         return Object.assign(new AtomicInt(), { cell: reference.cell });
       case "background":
