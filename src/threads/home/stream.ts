@@ -40,16 +40,13 @@ export class Stream extends Outlet<unknown> {
     const iterator = super.values(ctx);
     const left = (): void => this.#setWanted(this[state].receivers.length > 0);
     if (ctx === undefined) return afterReturn(iterator, left);
-    // A loop that its context ends does not call `return`. A step that has a value cannot fail.
+    // A loop that its context ends does not call `return`. Only these steps can fail that way.
     const source = sourceOf(ctx);
     const next = iterator.next.bind(iterator);
-    const failed = (error: unknown): never => {
-      left();
-      throw error;
-    };
     iterator.next = () => {
       const step = next();
-      return source.ended() || this[state].receivers.length > 0 ? step.catch(failed) : step;
+      if (source.ended() || this[state].receivers.length > 0) step.catch(left);
+      return step;
     };
     return afterReturn(iterator, left);
   }
