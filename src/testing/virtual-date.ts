@@ -18,6 +18,8 @@ export function replaceDate(elapsed: () => number | undefined, cleanup: Cleanup)
       Reflect.construct(real, args.length === 0 ? [now()] : args, type === virtual ? real : type),
   });
   cleanup.replace(globalThis, "Date", virtual);
+  // Libraries that compare or copy values know a date by `value.constructor === Date`.
+  cleanup.define(virtual.prototype, "constructor", { value: virtual, writable: true });
   cleanup.replace(performance, "now", () => elapsed() ?? realNow.call(performance));
   cleanup.define(performance, "timeOrigin", {
     get: () => (elapsed() === undefined ? timeOrigin : START),

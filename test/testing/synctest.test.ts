@@ -57,6 +57,7 @@ describe("the virtual clock", () => {
   test("drives the global timers, Date and performance.now", async () => {
     await synctest(async () => {
       expect(new Date().toISOString()).toBe("2000-01-01T00:00:00.000Z");
+      expect(new Date().constructor).toBe(Date);
       let beats = 0;
       const interval = setInterval(() => beats++, 1000);
       expect(await new Promise((resolve) => setTimeout(resolve, 10_500, "rang"))).toBe("rang");
@@ -414,6 +415,7 @@ describe("globals", () => {
     performance,
     performance.now,
     Date.now,
+    Date.prototype.constructor,
     Math.random,
     Error.prepareStackTrace,
     ...["then", "constructor"].flatMap((key) =>
