@@ -119,6 +119,7 @@ test.each([
   ["a fall", [10, 8, 6, 4, 2, 0], -2],
   ["noise", [3, 9, 1, 8, 4, 10], 0],
   ["a step at the start", [0, 8, 8, 8, 8, 8], 0],
+  ["a queue that has filled up", [0, 0, 130, 175, 150, 165, 176, 174, 172], 0],
   ["growth that ended a while ago", [...range(20), ...Array(20).fill(20)], 0],
 ])("the trend of %s", (_, values, perSecond) => {
   const history = values.map((value, i) => [(values.length - 1 - i) * 1000, value]);

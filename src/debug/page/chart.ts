@@ -6,6 +6,8 @@ const [WIDTH, HEIGHT] = [150, 32];
 /** Growth is judged over this much of the past, so that a queue which has levelled off is steady. */
 const TREND_MS = 15_000;
 const MIN_SAMPLES = 6;
+/** Growth that has slowed to this share of its pace is only the noise of a full queue. */
+const LEVELLED_OFF = 0.25;
 
 /** From zero to the highest value, with the present at the right. */
 export function chart(history: History): Html {
@@ -38,6 +40,7 @@ export function trendOf(history: History): number | undefined {
   ];
   const beyond = (a: number[], b: number[]): boolean => Math.min(...a) > Math.max(...b);
   const mean = (a: number[]): number => a.reduce((sum, value) => sum + value) / a.length;
-  const steady = !beyond(late, early) || mean(middle) <= mean(early) || mean(late) <= mean(middle);
+  const [rise, laterRise] = [mean(middle) - mean(early), mean(late) - mean(middle)];
+  const steady = !beyond(late, early) || rise <= 0 || laterRise < rise * LEVELLED_OFF;
   return steady ? 0 : ((last[1] - first[1]) * 1000) / first[0];
 }
