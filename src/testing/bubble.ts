@@ -40,6 +40,8 @@ const WARN_AFTER_JUMPS = 200_000;
 /** The time limit of a test that sets none. */
 const YEAR = 365 * 24 * 60 * 60 * 1000;
 
+const UNHANDLED = "Unhandled rejection: a promise failed while nothing was awaiting it.";
+
 /** Names what was passed to `external`. */
 export const EXTERNAL = "external work";
 
@@ -59,6 +61,8 @@ export class Bubble implements Director {
   private readonly work: RealWork;
   private readonly failureHolders: FailureHolder[] = [];
   private outcome: Outcome | undefined = undefined;
+  /** Why the test failed, where the error alone does not tell. */
+  private cause: string | undefined = undefined;
   private fruitlessTimers = 0;
   private stepCount = 0;
   /** Set once the test is winding down. */
@@ -92,7 +96,7 @@ export class Bubble implements Director {
     replaceDate(() => (inside() ? this.clock.read() : undefined), cleanup);
     const adopt = adoptTimers(this.clock, inside, cleanup);
     this.work = new RealWork(inside, adopt, () => this.pauses.endWait(), cleanup);
-    takeUnhandledRejections((error) => this.fail(error), cleanup);
+    takeUnhandledRejections((error) => this.fail(error, UNHANDLED), cleanup);
     if (seed !== undefined) {
       const { random } = Math;
       cleanup.replace(Math, "random", () => (inside() ? this.steps.random(seed) : random()));
@@ -159,13 +163,14 @@ export class Bubble implements Director {
     }
     const outcome = this.verdict();
     const stuck = !this.failed() || ("error" in outcome && outcome.error instanceof TimeLimitError);
-    return { outcome, spun: this.spin.seen, cause: stuck ? this.causes?.find() : undefined };
+    return { outcome, spun: this.spin.seen, cause: stuck ? this.causes?.find() : this.cause };
   }
 
   private stepOf(wait: Wait, { goroutine }: Call): Step {
     const step = this.blocked.get(wait) ?? this.steps.create("call", goroutine);
     this.blocked.set(wait, step);
-    this.awaits?.calls.set(wait.promise, step);
+    // A task's step is its start. Its promise settles at its end, so awaiting that is another step.
+    if (!(wait instanceof Task)) this.awaits?.calls.set(wait.promise, step);
     return step;
   }
 
@@ -178,8 +183,10 @@ export class Bubble implements Director {
   }
 
   /** The first failure wins, even over a result. */
-  private fail(error: unknown): void {
-    if (!this.failed()) this.outcome = { error };
+  private fail(error: unknown, cause?: string): void {
+    if (this.failed()) return;
+    this.outcome = { error };
+    this.cause = cause;
   }
 
   private failed(): boolean {

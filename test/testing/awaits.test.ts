@@ -1,4 +1,4 @@
-import { after, Chan, go, gosched, select, sleep } from "gopark";
+import { after, Chan, GoPool, go, gosched, select, sleep } from "gopark";
 import { ExploreError, explore, synctest } from "gopark/testing";
 import { describe, expect, test, vi } from "vitest";
 import { mocks, races } from "./await-races.js";
@@ -18,6 +18,21 @@ describe.each(Object.entries(mocks))("where the mock is %s", (_, mock) => {
     await expect(synctest(buggy, { seed, order })).rejects.toMatchObject({ code: "ERR_ASSERTION" });
     await explore(() => race(true, mock), { runs: 60 });
   });
+});
+
+test.each([
+  ["go", () => go],
+  ["a free pool", () => GoPool.prototype.run.bind(new GoPool(2))],
+  ["a full pool", () => GoPool.prototype.run.bind(new GoPool(1))],
+])("other code may run between a task's end and whoever awaits it: %s", async (_, runner) => {
+  const found = explore(async () => {
+    const run = runner();
+    let stock = 1;
+    const buy = async () => (await run(() => stock)) > 0 && stock--;
+    await Promise.all([buy(), buy()]);
+    expect(stock, "oversold").toBe(0);
+  });
+  await expect(found).rejects.toThrow(/oversold.*The race/s);
 });
 
 test("a runner's own mocks are reordered, unless awaits is off", async () => {

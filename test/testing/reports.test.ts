@@ -63,6 +63,15 @@ test("a promise that nobody settles is named", async () => {
   expect(message).toMatch(/^Still pending: .* at waitForNothing .*\nDeadlockError/);
 });
 
+test("a rejection that is handled too late is called unhandled", async () => {
+  const { message } = await failureOf(async () => {
+    const failure = Promise.reject(new Error("down"));
+    await new Promise((resolve) => setTimeout(resolve, 1));
+    await failure.catch(() => {});
+  });
+  expect(message).toMatch(/^Unhandled rejection: .*\nError: down/);
+});
+
 test("a failure that does not come again is reported as it was found", async () => {
   let runs = 0;
   const { message, order } = await failureOf(() => assert.notEqual(++runs, 3, "the third time"));
