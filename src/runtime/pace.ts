@@ -1,6 +1,6 @@
 /** What the scheduler learns from the clock: whether the thread is loaded, and how far to trust it. */
 
-/** Milliseconds between turns of the event loop under load. A turn costs about 1% of that. */
+/** Milliseconds between turns of the event loop under load. A turn costs a few per cent of that. */
 export const SHORT_SLICE = 0.1;
 /** A request in flight waits out a slice at each step, so for this many turns slices are shorter. */
 const BRISK_TURNS = 16;
@@ -21,14 +21,13 @@ const WARINESS = 5;
 
 export class Pace {
   /** When the batch began. */
-  readAt = 0.5;
+  readAt = 0;
   /** Milliseconds of work, fading, by flows that had already outlasted a short slice. */
-  private load = 0.5;
+  private load = 0;
   /** Milliseconds of quick steps still to be taken one at a time. */
-  private wariness = -0.5;
+  private wariness = 0;
   /** Steps for which another slow batch would be no coincidence. */
   private suspicion = 0;
-
   /** Quick steps for which goroutines are still expected to do their work late. */
   private lateSteps = 0;
   /** Turns that are still to come at the brisk pace. */
@@ -82,7 +81,7 @@ export class Pace {
   /** Learns from a batch in which `steps` took `ms`. */
   learn(steps: number, ms: number): void {
     // One slow batch may be a garbage collection, unless it is long. Two close together are not.
-    const slow = ms > LONG / 16;
+    const slow = ms > 5 * SHORT_SLICE;
     const alarming = ms > LONGEST_PAUSE || (slow && this.suspicion > 0);
     const wariness = alarming ? this.wariness + ms * WARINESS : this.wariness - ms;
     this.wariness = Math.max(0, Math.min(wariness, LOAD_MEMORY * WARINESS));

@@ -35,8 +35,11 @@ const pace = /* @__PURE__ */ new Pace();
 let timeSlice: number | undefined;
 /** An `exclusive` slice, under load, serves one flow and leaves the others to later turns. */
 let slice: "closed" | "shared" | "exclusive" = "closed";
-/** In an object, since V8 boxes a fraction anew each time it is stored in a variable. */
-const budget = { left: 0.5, quickUntil: 0.5 };
+/**
+ * Milliseconds `left` in the slice, and the time until which the accounts can wait. In an object,
+ * since V8 boxes a fraction anew each time it is stored in a variable.
+ */
+const budget = { left: 0, quickUntil: 0 };
 let inStint = false;
 let dispatchPending = false;
 /** What `shouldYield` last said in this batch. */
@@ -154,9 +157,9 @@ function grant(size: number): void {
   // Fresh work is of unknown weight, and may not get to its work for many microtasks.
   const resumed = Math.min(flow.length, flow.old ? (size + 1) >> 1 : 1);
   for (let i = 0; i < resumed; i++) flow.runnables.shift().resume();
-  const fresh = hook === undefined ? size - resumed : 0;
-  granted += resumed + fresh - credit;
-  credit = fresh;
+  const rest = hook === undefined ? size - resumed : 0;
+  granted += resumed + rest - credit;
+  credit = rest;
   // A hog may be busy for the whole slice without a scheduling point, and must be charged for it.
   if (flow === queue.hogs) return;
   if (flow.length === 0 && !(mayChangeFlow() && queue.length > 0)) return;
