@@ -102,14 +102,10 @@ export class RunQueue {
     this.current = global;
   }
 
-  /**
-   * Makes current the flow whose turn it is.
-   *
-   * @param moving The current flow has just taken steps, so it may be running on credit.
-   */
-  pick(moving = false): void {
+  /** Makes current the flow whose turn it is. */
+  pick(): void {
     const { current } = this;
-    let best = moving || current.length > 0 ? current : undefined;
+    let best = current.length > 0 ? current : undefined;
     if (best !== undefined && this.stepsInARow < STEPS_IN_A_ROW) return;
     this.stepsInARow = 0;
     for (const flow of [this.unfinished.find(hasWork), this.arrivals, this.global, this.hogs]) {

@@ -70,7 +70,6 @@ export function scheduleYielding(runnable: Runnable): void {
   const { current, global, hogs } = queue;
   (toldToYield ? (current.old ? hogs : current) : global).runnables.push(runnable);
   toldToYield &&= false;
-  if (current !== global) budget.quickUntil = 0;
   requestDispatch();
 }
 
@@ -126,9 +125,8 @@ function dispatch(): void {
     return;
   }
   if (granted > 0 && waitsForEachStint()) return;
-  const moving = granted > credit;
   endBatch();
-  if (mayChangeFlow()) queue.pick(moving);
+  if (mayChangeFlow()) queue.pick();
   if (allowance() > 0) runBatch();
   else if (!hasCheapTurns()) endStint();
 }
@@ -143,8 +141,8 @@ function waitsForEachStint(): boolean {
 }
 
 function runBatch(): void {
-  const { current, hogs } = queue;
-  const size = pace.wary || current === hogs ? 1 : current.batch;
+  const { current } = queue;
+  const size = pace.wary ? 1 : current.batch;
   const contested = mayChangeFlow() && queue.length > current.length;
   if (size === MAX_BATCH && !contested)
     budget.quickUntil = pace.readAt + Math.min(allowance(), BATCH_TIME);

@@ -189,6 +189,18 @@ describe("under load", () => {
     expect(await timeOf(turn)).toBeGreaterThan(0.09);
   });
 
+  test.each([
+    [3, 0],
+    [1000, 2],
+  ])("a pause of %d ms is made up for with at most %d long slices", async (ms, most) => {
+    await crowd(1, hog);
+    work(ms);
+    const gaps = await holds(async () => {
+      for (const _ of range(50)) await turn();
+    });
+    expect(gaps.filter((gap) => gap > 0.15).length).toBeLessThanOrEqual(most);
+  });
+
   test("a timeSlice that was set still rules", async () => {
     configure({ timeSlice: 50 });
     expect(new Set(await holds(() => steps(200, 2)))).toEqual(new Set([50]));
@@ -469,9 +481,13 @@ describe("overshoot", () => {
     },
   );
 
-  test("a wary slice is still filled with quick steps", async () => {
-    await steps(1, 20).then(turn);
-    expect((await holds(() => steps(1000, 0.001))).length).toBeLessThan(20);
+  test("a slice that waits for each step to end is still filled with them", async () => {
+    const rounds = await crowd(10, () => steps(1, 0.001));
+    await go(() => plainAwaits(9).then(() => work(20)));
+    await turn();
+    const before = sum(rounds);
+    await turn();
+    expect(sum(rounds) - before).toBeGreaterThan(10);
   });
 
   test("late work does not overshoot again when it recurs on a quiet thread", async () => {
@@ -539,6 +555,23 @@ describe("credit", () => {
     ch.trySend(1);
     await Promise.all([woken, queued]);
     expect(order).toEqual(["woken", "queued"]);
+  });
+
+  test("with no nextTick, quick steps on credit do not lose each slice to a hog", async () => {
+    host.hasNextTick = false;
+    await crowd(1, async () => {
+      work(0.5);
+      if (shouldYield()) await gosched();
+    });
+    expect(await timeOf(() => steps(60_000, 0.0005))).toBeLessThan(2.5 * 30);
+  });
+
+  test("the accounts are done once in many batches of quick steps", async () => {
+    const { Pace } = await import("../../src/runtime/pace.js");
+    await steps(1000, 0.0001);
+    const learn = vi.spyOn(Pace.prototype, "learn");
+    await steps(3200, 0.0001);
+    expect(learn.mock.calls.length).toBeLessThan(20);
   });
 
   test("a lone goroutine's quick steps do not go through the run queue", async () => {
