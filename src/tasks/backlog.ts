@@ -138,7 +138,9 @@ export class Backlog {
   /** `tenant` has taken a slot, or with -1 given one back. */
   hold(tenant: Tenant, change: 1 | -1): void {
     if (change === 1) tenant.turn = ++this.turns;
-    this.adjust(tenant, change, 0);
+    // With no keys about, what it holds changes nothing, and most pools are spared the upkeep.
+    if (tenant === this.keyless && this.tenants.size === 0) tenant.held += change;
+    else this.adjust(tenant, change, 0);
   }
 
   /** The task that must make room for a newcomer, if any. */
