@@ -50,6 +50,7 @@ const comparisons = (rows) => () =>
   );
 
 const GATEWAY = "p99 latency of a Fastify gateway beside CPU-heavy work";
+const LONG_RUNS = "unbuffered message, in runs ten times as long";
 const PORT = "a bare MessagePort";
 
 const sections = {
@@ -72,9 +73,11 @@ const sections = {
     ["a request at saturation", "plain async handlers"],
     [GATEWAY, "p-limit and async-channel, yielding after each job"],
     ["unbuffered message", "effect"],
-    ["unbuffered message", "medium"],
+    ["unbuffered message", "async-channel"],
+    [LONG_RUNS, "effect"],
+    [LONG_RUNS, "async-channel"],
     ["buffered message, capacity 64", "effect"],
-    ["buffered message, capacity 64", "medium"],
+    ["buffered message, capacity 64", "async-channel"],
     ["select over 4 channels", "js-csp"],
     ["unbuffered message, given a ctx", "no ctx", "a deadline"],
     ["unbuffered message, given a ctx", "no ctx", "an outside signal"],

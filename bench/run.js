@@ -1,6 +1,6 @@
 /** Usage: node bench/run.js [pattern] [--rounds 3] [--save]. The pattern picks files or workloads. */
 import { spawnSync } from "node:child_process";
-import { mkdirSync, readdirSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { availableParallelism, cpus } from "node:os";
 import { join } from "node:path";
 import { parseArgs } from "node:util";
@@ -96,5 +96,9 @@ for (const file of readdirSync(join(here, "workloads")).filter((name) => name.en
 if (options.save) {
   mkdirSync(join(here, "results"), { recursive: true });
   const path = join(here, "results", `node${process.versions.node.split(".")[0]}.json`);
-  writeFileSync(path, JSON.stringify({ node: process.version, go: goVersion, machine, workloads }));
+  const saved = existsSync(path) ? JSON.parse(readFileSync(path)).workloads : [];
+  // What was not run this time stays as it was.
+  const byName = new Map([...saved, ...workloads].map((workload) => [workload.name, workload]));
+  const run = { node: process.version, go: goVersion, machine, workloads: [...byName.values()] };
+  writeFileSync(path, JSON.stringify(run));
 }

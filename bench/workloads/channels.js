@@ -281,10 +281,23 @@ const selectOverFour = {
   },
 };
 
+const { gopark, medium, "async-channel": asyncChannel } = onEach(stream(0));
+
 export default [
   messages("unbuffered message", "unbuffered", stream(0), effectStream(0), {
     "floor: a bare hand-off": bareHandOff,
   }),
+  // The runs above take 50 ms, in which V8 is still compiling what a turn of the event loop calls.
+  {
+    name: "unbuffered message, in runs ten times as long",
+    operations: 4_000_000,
+    runs: 1,
+    contenders: { gopark, medium, "async-channel": asyncChannel, effect: effectStream(0) },
+    targets: [
+      { peers: ["effect"], times: 5 },
+      { peers: ["medium", "async-channel"], times: 1 },
+    ],
+  },
   messages("buffered message, capacity 64", "buffered", stream(64), effectStream(64)),
   messages("ping-pong message", "pingpong", pingPong, effectPingPong),
   selectOverFour,
