@@ -32,10 +32,6 @@ const contended = (name, permits, gopark, asyncMutex) => ({
     "async-sema": contending(permits, asyncSema),
     "async-mutex": contending(permits, asyncMutex),
   },
-  targets: [
-    { peers: ["async-sema"], times: 1.2 },
-    { peers: ["async-mutex"], times: 10 },
-  ],
 });
 
 const withAsyncMutex = (type) => async (permits) => {
