@@ -17,7 +17,7 @@ ${parts.flat(9).join("\n")}
 
 /** A bar for each contender under each load. The scale is logarithmic, from 0.1 ms. */
 export function latencyChart(title, workloads) {
-  const widthOf = (ms) => 85 * Math.log10(ms / 0.1);
+  const widthOf = (ms) => 74 * Math.log10(ms / 0.1);
   let y = 34;
   const parts = workloads.map(({ name, results }) => {
     y += 8;
