@@ -7,6 +7,7 @@ import {
   checkOptions,
 } from "../runtime/arguments.js";
 import { type Ctx, liveSource, sourceOf, watch } from "../runtime/cancellation.js";
+import { CanceledError } from "../runtime/errors.js";
 import { excuseIfQuiet, ignore } from "../runtime/failures.js";
 import { introduce, refuseTask } from "../runtime/go.js";
 import { hook } from "../runtime/hook.js";
@@ -90,7 +91,9 @@ class Limiter {
     const calls: Promise<unknown>[] = [];
     let first: { error: unknown; began: number | undefined } | undefined;
     const judged = (error: unknown, began: number | undefined): void => {
-      first ??= { error, began };
+      // A call that aborts its siblings with its error and then throws it is what failed first.
+      const wasReason = first?.error instanceof CanceledError && first.error.cause === error;
+      if (first === undefined || wasReason) first = { error, began };
     };
     const gather = async (): Promise<unknown[]> => {
       if (typeof items?.[Symbol.iterator] !== "function")
@@ -101,8 +104,12 @@ class Limiter {
       return await Promise.all(calls);
     };
     const results: Promise<unknown[]> = gather()
-      .catch((error) => {
+      .catch(async (thrown) => {
         for (const call of calls) call.catch(ignore);
+        const fromCall = first !== undefined && first.error === thrown;
+        // Lets the failures of the same moment come in.
+        await gosched();
+        const error = fromCall ? first?.error : thrown;
         excuseIfQuiet(results, error, first?.began);
         throw error;
       })

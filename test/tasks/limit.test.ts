@@ -1,6 +1,15 @@
 import { getEventListeners } from "node:events";
 import fc from "fast-check";
-import { background, DeadlockError, gosched, limit, shouldYield, stats, withCancel } from "gopark";
+import {
+  background,
+  DeadlockError,
+  gosched,
+  limit,
+  shouldYield,
+  sleep,
+  stats,
+  withCancel,
+} from "gopark";
 import { synctest } from "gopark/testing";
 import pLimit from "p-limit";
 import { describe, expect, test } from "vitest";
@@ -211,3 +220,17 @@ test("on a thread whose slice is spent, calls that hold slots begin before any t
   held.open();
   await calls;
 });
+
+test.each([2, 3])(
+  "a map of %d fails with an error that was first used to abort the others",
+  async (count) => {
+    const controller = new AbortController();
+    const call = async (id) => {
+      if (id !== 1) return sleep(6e5, controller.signal);
+      await settle();
+      controller.abort(boom);
+      throw boom;
+    };
+    await expect(limit(2, controller.signal).map(range(count), call)).rejects.toBe(boom);
+  },
+);
