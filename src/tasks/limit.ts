@@ -8,6 +8,7 @@ import {
 } from "../runtime/arguments.js";
 import { type Ctx, liveSource, sourceOf, watch } from "../runtime/cancellation.js";
 import { CanceledError } from "../runtime/errors.js";
+import { afterTurn } from "../runtime/event-loop.js";
 import { excuseIfQuiet, ignore } from "../runtime/failures.js";
 import { introduce, refuseTask } from "../runtime/go.js";
 import { hook } from "../runtime/hook.js";
@@ -107,8 +108,8 @@ class Limiter {
       .catch(async (thrown) => {
         for (const call of calls) call.catch(ignore);
         const fromCall = first !== undefined && first.error === thrown;
-        // Lets the failures of the same moment come in.
-        await gosched();
+        // Lets the call that may have caused it be heard, however many microtasks that takes.
+        if (thrown instanceof CanceledError && thrown.cause) await new Promise<void>(afterTurn);
         const error = fromCall ? first?.error : thrown;
         excuseIfQuiet(results, error, first?.began);
         throw error;
