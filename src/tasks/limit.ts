@@ -107,10 +107,10 @@ class Limiter {
     const results: Promise<unknown[]> = gather()
       .catch(async (thrown) => {
         for (const call of calls) call.catch(ignore);
-        const fromCall = first !== undefined && first.error === thrown;
+        const reason = thrown instanceof CanceledError ? thrown.cause : undefined;
         // Lets the call that may have caused it be heard, however many microtasks that takes.
-        if (thrown instanceof CanceledError && thrown.cause) await new Promise<void>(afterTurn);
-        const error = fromCall ? first?.error : thrown;
+        if (reason !== undefined) await new Promise<void>(afterTurn);
+        const error = reason !== undefined && first?.error === reason ? reason : thrown;
         excuseIfQuiet(results, error, first?.began);
         throw error;
       })

@@ -221,16 +221,17 @@ test("on a thread whose slice is spent, calls that hold slots begin before any t
   await calls;
 });
 
-test.each([2, 3])(
-  "a map of %d fails with an error that was first used to abort the others",
-  async (count) => {
+test.each(range(25))(
+  "a map fails with an error that aborted its other calls %d microtasks before",
+  async (microtasks) => {
     const controller = new AbortController();
     const call = async (id) => {
       if (id !== 1) return sleep(6e5, controller.signal);
       await settle();
       controller.abort(boom);
+      for (let i = 0; i < microtasks; i++) await null;
       throw boom;
     };
-    await expect(limit(2, controller.signal).map(range(count), call)).rejects.toBe(boom);
+    await expect(limit(2, controller.signal).map(range(4), call)).rejects.toBe(boom);
   },
 );
