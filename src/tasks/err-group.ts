@@ -171,7 +171,9 @@ export class ErrGroup implements AsyncDisposable {
 
   #finish(): void {
     this.#finished = true;
-    if (this.#skipped) this.#failure ??= { error: this.#parent.reason() };
+    // Leaving the scope skips tasks too, while the parent is still live.
+    const ended = this.#parent.ended() ? this.#parent : this.#source;
+    if (this.#skipped) this.#failure ??= { error: ended.reason() };
     this.#reported ||= this.#errors.length > 0 && this.#errors[0] === this.#failure?.error;
     // Before the cancellation, since a caller may be waiting under the group's own context.
     if (this.#failure === undefined) wakeAll(this.#waiters);

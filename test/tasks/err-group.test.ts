@@ -290,6 +290,20 @@ describe("leaving the scope", () => {
     await group[Symbol.asyncDispose]();
   });
 
+  test.each([background(), new AbortController().signal])(
+    "under a live parent (%#), makes a wait fail with the cancellation that skipped a task",
+    async (parent) => {
+      const group = new ErrGroup(parent, { limit: 1 });
+      group.go((ctx) => ctx.done().recv());
+      group.go(() => {});
+      const waiting = track(group.wait());
+      await group[Symbol.asyncDispose]();
+      await settle();
+      expect(waiting.state).toBe("rejected");
+      expect(waiting.value).toBe(group.ctx.err());
+    },
+  );
+
   test("does not repeat what wait threw", async () => {
     const scope = async () => {
       await using group = new ErrGroup(background());
