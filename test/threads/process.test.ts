@@ -121,26 +121,28 @@ test("an idle pool never wakes up", async () => {
   const { stdout } = await script(`
     const { createHook } = await import("node:async_hooks");
     const { setTimeout } = await import("node:timers/promises");
-    const countCallbacks = \`() => {
-      globalThis.callbacks = 0;
+    // In shared memory, since a later call may go to the other thread.
+    const inWorker = new AtomicInt();
+    const countCallbacks = \`(_, count) => {
       const hooks = process.getBuiltinModule("async_hooks");
-      hooks.createHook({ before: () => globalThis.callbacks++ }).enable();
+      hooks.createHook({ before: () => count.add(1) }).enable();
     }\`;
     await Promise.all(Array.from({ length: 1000 }, () => pool.go("id")));
     await setTimeout(200);
-    await pool.go("run", countCallbacks);
+    await pool.go("run", countCallbacks, inWorker);
     await setTimeout(200);
     let callbacks = 0;
     const promise = setTimeout(1000);
     const hook = createHook({ before: () => callbacks++ }).enable();
     await promise;
     hook.disable();
-    console.log(JSON.stringify({ callbacks, inWorker: await pool.go("run", "() => callbacks") }));
+    console.log(JSON.stringify({ callbacks, inWorker: inWorker.load() }));
   `);
   const { callbacks, inWorker } = JSON.parse(stdout);
   // The script's own timer accounts for these.
   expect(callbacks).toBeLessThanOrEqual(2);
-  // And the two calls for these, where a 20 ms timer would add 50.
+  // And the call for these, where a 20 ms timer would add 50.
+  expect(inWorker).toBeGreaterThan(0);
   expect(inWorker).toBeLessThan(40);
 });
 
