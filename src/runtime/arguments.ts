@@ -55,6 +55,12 @@ export function checkDelay(name: string, ms: number): void {
   }
 }
 
+export function checkNonNegative(name: string, value: number): void {
+  if (typeof value !== "number" || !(value >= 0)) {
+    throw badNumber(name, "a number of at least 0", value);
+  }
+}
+
 export function checkPositive(name: string, value: number): void {
   if (typeof value !== "number" || !(value > 0)) throw badNumber(name, "a number above 0", value);
 }

@@ -161,10 +161,14 @@ function meet(signal: AbortSignal | undefined): CancelSource | undefined {
   return signalSources.get(signal);
 }
 
-/** {@link findSource} for any of a user's values, of which some throw when a missing key is read. */
+/** Tells without reading a key, which on some of a user's objects throws if it is missing. */
+export function mayBeCtx(value: object): boolean {
+  return "aborted" in value || "err" in value;
+}
+
+/** {@link findSource} for any of a user's values. */
 export function sourceAmong(arg: unknown): CancelSource | undefined {
-  const likely = typeof arg === "object" && arg !== null && ("aborted" in arg || "err" in arg);
-  return likely ? findSource(arg) : undefined;
+  return typeof arg === "object" && arg !== null && mayBeCtx(arg) ? findSource(arg) : undefined;
 }
 
 /** Asks those of `args` that have ended for their reason, and the signals lately met too. */

@@ -26,7 +26,7 @@ class Share {
 }
 
 /** What I/O and timers started or woke in one turn of the event loop, and all that follows from it. */
-export class Flow {
+class Flow {
   readonly runnables = new RingBuffer<Runnable>();
   /** How many scheduling points it may pass before the clock is read. New work is of unknown weight. */
   batch = 1;

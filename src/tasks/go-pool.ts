@@ -6,9 +6,10 @@ import {
   checkBoolean,
   checkFunction,
   checkLimit,
+  checkNonNegative,
   checkOptions,
 } from "../runtime/arguments.js";
-import { type Ctx, liveSource, sourceOf } from "../runtime/cancellation.js";
+import { type Ctx, liveSource, mayBeCtx, sourceOf } from "../runtime/cancellation.js";
 import { refuseTask } from "../runtime/go.js";
 import { type CancelSource, refuse } from "../runtime/wait.js";
 import { waitKind } from "../runtime/wait-queue.js";
@@ -81,8 +82,7 @@ function checkPriority(priority: number | undefined): void {
 
 /** Whatever is neither options nor a `ctx` is then refused as a `ctx`. */
 function isOptions(given: Ctx | RunOptions): given is RunOptions {
-  if (typeof given !== "object" || given === null || "aborted" in given || "err" in given)
-    return false;
+  if (typeof given !== "object" || given === null || mayBeCtx(given)) return false;
   // The tag rules out arrays and controllers, and unlike `constructor` holds across realms.
   return (
     given.constructor === Object || Object.prototype.toString.call(given) === "[object Object]"
@@ -103,9 +103,7 @@ export class GoPool implements AsyncDisposable {
     checkOptions(options, ["maxWaiting", "maxWait", "perKey", "shed"]);
     const { maxWaiting = Infinity, maxWait = Infinity, perKey = Infinity, shed = true } = options;
     checkLimit("maxWaiting", maxWaiting, 0);
-    if (typeof maxWait !== "number" || !(maxWait >= 0)) {
-      throw badNumber("maxWait", "a number of at least 0", maxWait);
-    }
+    checkNonNegative("maxWait", maxWait);
     checkLimit("perKey", perKey, 1);
     checkBoolean("shed", shed);
     this.#slots = new Slots(size, AWAITING_SLOT, { maxWaiting, maxWait, perKey, shed });

@@ -6,6 +6,7 @@ import {
   badNumber,
   checkFunction,
   checkLimit,
+  checkNonNegative,
   checkOptions,
   checkPositive,
   isThenable,
@@ -46,11 +47,6 @@ const OPTION_NAMES = ["ctx", "maxAttempts", "timeout", "baseMs", "maxDelayMs"];
 
 type Attempt<R> = (ctx: Context, attempt: number) => R;
 
-function checkPause(name: string, ms: number | undefined): void {
-  if (ms === undefined || (typeof ms === "number" && ms >= 0)) return;
-  throw badNumber(name, "a number of at least 0", ms);
-}
-
 /**
  * Calls `fn(ctx, attempt)`, counting from 0, until it succeeds or has been called `maxAttempts`
  * times, and then settles as the last call did. Pauses grow exponentially, and each is cut by up to
@@ -68,8 +64,8 @@ export function retry<R>(
     checkOptions(options, [...OPTION_NAMES, ...CALLBACKS]);
     if (options.maxAttempts !== undefined) checkLimit("maxAttempts", options.maxAttempts, 1);
     if (options.timeout !== undefined) checkPositive("timeout", options.timeout);
-    checkPause("baseMs", options.baseMs);
-    checkPause("maxDelayMs", options.maxDelayMs);
+    if (options.baseMs !== undefined) checkNonNegative("baseMs", options.baseMs);
+    if (options.maxDelayMs !== undefined) checkNonNegative("maxDelayMs", options.maxDelayMs);
     for (const name of CALLBACKS) {
       if (options[name] !== undefined) checkFunction(name, options[name]);
     }

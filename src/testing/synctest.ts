@@ -1,10 +1,10 @@
 import { recorder, retainRecorder } from "../debug/recording.js";
 import {
-  badNumber,
   badType,
   checkBoolean,
   checkFunction,
   checkInteger,
+  checkNonNegative,
   checkOptions,
   checkPositive,
   isThenable,
@@ -48,9 +48,7 @@ export function setUp(fn: unknown, options: SynctestOptions): Setup {
   checkFunction("fn", fn);
   if (timeLimit !== undefined) checkPositive("timeLimit", timeLimit);
   checkBoolean("awaits", awaits);
-  if (typeof jitter !== "number" || !(jitter >= 0)) {
-    throw badNumber("jitter", "a number of at least 0", jitter);
-  }
+  checkNonNegative("jitter", jitter);
   if (seed !== undefined) checkInteger("seed", seed, 0);
   else if (awaits || jitter > 0 || order !== undefined) {
     throw new TypeError("options must have a seed to go with awaits, jitter or order");
