@@ -67,8 +67,10 @@ test("a group's failure kills a child process, whose abort is only an echo", asy
     signal: group.ctx.signal,
   });
   const exited = new Promise((resolve) => child.on("exit", (_, signal) => resolve(signal)));
-  group.go(() => once(child, "exit"));
-  group.go(() => once(child, "spawn").then(() => Promise.reject("failed")));
+  // Before the tasks, which may begin only after these events.
+  const [spawned, ended] = [once(child, "spawn"), once(child, "exit")];
+  group.go(() => ended);
+  group.go(() => spawned.then(() => Promise.reject("failed")));
   await expect(group.wait()).rejects.toBe("failed");
   expect([await exited, group.errors]).toEqual(["SIGTERM", ["failed"]]);
 });
