@@ -47,6 +47,11 @@ export class Recorder implements Hook {
     return goroutine === undefined || goroutine.group.closed ? this.thread.outside : goroutine;
   }
 
+  /** The goroutine whose result this is, if any. */
+  goroutineOf(result: Promise<unknown>): Goroutine | undefined {
+    return this.results.get(result);
+  }
+
   attach(): void {
     attachHook(this);
     this.stopFollowing = promiseHooks.onInit((_, parent) => {
@@ -147,7 +152,7 @@ export class Recorder implements Hook {
 
   /** `await go(fn)` is no call of ours, so only V8 can tell of it. */
   follow(result: Promise<unknown>): void {
-    const followed = this.results.get(result);
+    const followed = this.goroutineOf(result);
     if (followed === undefined) return;
     const follower = this.current();
     if (follower === followed || followed.phase === "ended") return;

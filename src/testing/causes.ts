@@ -1,6 +1,6 @@
 /**
- * Says in one line why goroutines are stuck. Channels, `WaitGroup` and `Cond` are watched from
- * outside, and only in the one run that is described, so that no other program pays for it.
+ * Says in one line why goroutines are stuck. Channels, pools, `WaitGroup` and `Cond` are watched
+ * from outside, and only in the one run that is described, so that no other program pays for it.
  */
 import { Channel } from "../chan/channel.js";
 import { title } from "../debug/format.js";
@@ -10,6 +10,7 @@ import { Stack } from "../debug/stack.js";
 import type { Wait } from "../runtime/wait.js";
 import { Cond } from "../sync/cond.js";
 import { WaitGroup } from "../sync/wait-group.js";
+import { Slots } from "../tasks/slots.js";
 import type { Cleanup } from "./cleanup.js";
 import { placeOf } from "./places.js";
 import type { Step } from "./steps.js";
@@ -36,6 +37,12 @@ interface Link {
   readonly took: Stack | undefined;
 }
 
+/** How a goroutine came to need a slot. */
+interface Submission {
+  readonly slots: Slots;
+  readonly by: Goroutine;
+}
+
 function waiting({ goroutine, stack }: Use, doing = "waits"): string {
   return `${title(goroutine)} ${doing} at ${placeOf(stack)}`;
 }
@@ -49,6 +56,7 @@ export class Causes {
   /** For each side of a channel, the last use of the other. For a `Cond`, its last signal. */
   private readonly lastUses = new WeakMap<object, Use>();
   private readonly counts = new WeakMap<object, number>();
+  private readonly submissions = new Map<Goroutine | undefined, Submission>();
   private readonly awaits: Step[] = [];
   private subject: object | undefined = undefined;
 
@@ -76,6 +84,10 @@ export class Causes {
     cleanup.watch(Cond.prototype, "signal", use);
     cleanup.watch(Cond.prototype, "broadcast", use);
     cleanup.watch(Cond.prototype, "wait", waitOn);
+    cleanup.watch(Slots.prototype, "submit", (slots, [ticket]) => {
+      const task = recorder.goroutineOf((ticket as Wait).promise);
+      this.submissions.set(task, { slots, by: recorder.current() });
+    });
   }
 
   parked(wait: Wait, call: Call): void {
@@ -105,7 +117,7 @@ export class Causes {
     ];
     let cause = this.lockCycle(stuck.filter(({ lock }) => lock !== undefined).slice(0, MAX_LOCKED));
     for (const explain of explanations) for (const call of stuck) cause ??= explain(call);
-    return cause;
+    return cause ?? this.nestedTasks(stuck);
   }
 
   /** Of the awaits that began last, the first is the innermost, for which the others only wait. */
@@ -189,6 +201,22 @@ export class Causes {
     if (!last) return undefined;
     const signal = `${title(last.goroutine)} at ${placeOf(last.stack)}`;
     return `Missed signal: ${waiting(call)} on a Cond whose last signal, from ${signal}, did not wake it.`;
+  }
+
+  /** Finds a pool in which every task that holds a slot has asked it for another. */
+  private nestedTasks(stuck: Stuck[]): string | undefined {
+    const askers = new Map<Slots, Set<Goroutine>>();
+    for (const { goroutine, stack } of stuck) {
+      const { slots, by } = this.submissions.get(goroutine) ?? {};
+      if (!slots || goroutine.phase !== "new" || by?.phase !== "live") continue;
+      if (this.submissions.get(by)?.slots !== slots) continue;
+      const holders = (askers.get(slots) ?? new Set()).add(by);
+      askers.set(slots, holders);
+      if (holders.size < slots.running) continue;
+      const opening = waiting({ goroutine: by, stack }, "holds a slot and waits for another");
+      return `Nested tasks: ${opening}, as does every task that could free one.`;
+    }
+    return undefined;
   }
 
   private unfinishedGroup(call: Stuck): string | undefined {

@@ -78,8 +78,9 @@ function checkFree(): void {
  * every goroutine is blocked and no real I/O that `fn` started is outstanding.
  *
  * It rejects with what `fn` throws, or with an error that nobody handles meanwhile, such as that of
- * an `ErrGroup` that nobody waits for; with a `DeadlockError`; with a `LeakError` if goroutines are still blocked or asleep once `fn` has
- * returned; or with a `TimeLimitError`. Calls must not nest or overlap.
+ * an `ErrGroup` that nobody waits for; with a `DeadlockError`; with a `LeakError` if goroutines are
+ * still blocked or asleep once `fn` has returned; or with a `TimeLimitError`. Calls must not nest or
+ * overlap.
  */
 export async function synctest<R>(fn: () => R, options: SynctestOptions = {}): Promise<Awaited<R>> {
   checkOptions(options, ["seed", "order", "timeLimit", "awaits", "jitter"]);

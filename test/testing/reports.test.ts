@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { GoPool } from "gopark";
 import { explore, synctest } from "gopark/testing";
 import { expect, test } from "vitest";
 import { programs } from "./buggy-programs.js";
@@ -53,6 +54,15 @@ test.each([
   ["a wake-up dropped by trySend", /^No sender: .* last sender, goroutine 3/],
 ])("the report of %s opens with its cause", async (name, cause) => {
   expect((await failureOf(() => programs[name].program(false))).message).toMatch(cause);
+});
+
+test("tasks that wait for tasks of their own pool are named", async () => {
+  const { message } = await failureOf(() => {
+    const pool = new GoPool(2);
+    const outer = () => pool.run(later);
+    return Promise.all([pool.run(outer), pool.run(outer)]);
+  });
+  expect(message).toMatch(/^Nested tasks: goroutine \d \(outer\) holds a slot .* at outer /);
 });
 
 test("a promise that nobody settles is named", async () => {
