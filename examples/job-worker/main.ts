@@ -44,15 +44,16 @@ const finished = new Broadcast<Result>();
 const env = { db, providerUrl: provider.url, settings, finished };
 settings.publish({ slots: 3, perSecond: 200 });
 
-// Two subscribers, each of which sees every result.
+// Two subscribers, each of which sees every result. They subscribe before their goroutines begin.
+const [toLog, toCount] = [finished.subscribe(), finished.subscribe()];
 go(async () => {
-  for await (const { id, outcome } of finished.subscribe()) {
+  for await (const { id, outcome } of toLog) {
     if (outcome !== "sent") console.log(`job ${id} ${outcome}`);
   }
 });
 go(async () => {
   let count = 0;
-  for await (const _ of finished.subscribe()) {
+  for await (const _ of toCount) {
     if (++count === 5) settings.publish({ slots: 4, perSecond: 1000 });
     if (count === 20) process.kill(process.pid, "SIGTERM");
   }

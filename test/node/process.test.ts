@@ -185,6 +185,7 @@ test.concurrent.each([
 
 test.concurrent("only a failure that nobody could hear of is an unhandled rejection", async () => {
   const { stdout } = await run(`
+    import { settle } from "./test/support/settle.js";
     process.on("unhandledRejection", (error) => say(error.message));
     const fail = (message) => async () => { throw new Error(message); };
     const [ctx, cancel] = withCancel(background());
@@ -198,7 +199,7 @@ test.concurrent("only a failure that nobody could hear of is an unhandled reject
     const group = new ErrGroup(background(), { limit: 1 });
     group.go(fail("group"));
     group.go(fail("skipped"));
-    await sleep(20);
+    await settle();
     await group.wait().catch((error) => say("wait: " + error.message));`);
   expect(stdout).toBe("limit\nwait: group\n");
 });

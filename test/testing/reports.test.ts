@@ -1,8 +1,14 @@
 import assert from "node:assert/strict";
 import { GoPool } from "gopark";
 import { explore, synctest } from "gopark/testing";
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { programs } from "./buggy-programs.js";
+
+// Shrinking has a budget of real time. Here only waiting uses it, so a slow machine gets as far.
+vi.mock("../../src/runtime/event-loop.js", async (original) => ({
+  ...(await original()),
+  realNow: () => performance.nodeTiming.idleTime,
+}));
 
 const later = async (value?) => value;
 const failureOf = (fn) => explore(fn).catch((error) => error);

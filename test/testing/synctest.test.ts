@@ -27,6 +27,7 @@ import { external, LeakError, settled, synctest, TimeLimitError } from "gopark/t
 import { describe, expect, test, vi } from "vitest";
 import { hook } from "../../src/runtime/hook.js";
 import { runScript } from "../support/child.js";
+import { settle } from "../support/settle.js";
 
 const MINUTE = 60_000;
 const DAY = 24 * 60 * MINUTE;
@@ -112,6 +113,8 @@ describe("the virtual clock", () => {
       await sleep(30);
       return "woke";
     });
+    // A send with no receiver yet would be a deadlock.
+    await settle();
     await synctest(async () => {
       await begun.send(1);
       await external(realDelay(5));
