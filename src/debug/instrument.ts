@@ -79,12 +79,11 @@ export function instrument(meter: MeterLike, named: Named = {}): Disposable {
   }
   const readNamed = readerOf(named);
   const readers = new Map<unknown, Read>();
-  for (const metric of [...LEVELS, ...TOTALS]) {
-    const [name, unit, description, read] = metric;
-    const create = LEVELS.includes(metric)
-      ? meter.createObservableUpDownCounter
-      : meter.createObservableCounter;
-    readers.set(create.call(meter, `gopark.${name}`, { unit, description }), read);
+  for (const [name, unit, description, read] of LEVELS) {
+    readers.set(meter.createObservableUpDownCounter(`gopark.${name}`, { unit, description }), read);
+  }
+  for (const [name, unit, description, read] of TOTALS) {
+    readers.set(meter.createObservableCounter(`gopark.${name}`, { unit, description }), read);
   }
 
   function collect(result: BatchResult): void {

@@ -32,7 +32,7 @@ export class Cleanup {
       note(this, args);
       return Reflect.apply(original, this, args);
     }
-    this.define(prototype, method, { value: watched, writable: true });
+    this.replace(prototype, method, watched as T[keyof T]);
   }
 
   run(): void {

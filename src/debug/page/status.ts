@@ -80,6 +80,7 @@ export class StatusLog {
     return { status: this.describe(survey, this.samples).status, survey };
   }
 
+  /** Static, so that the timer's closure cannot hold `this`. */
   private static keepSampling(log: WeakRef<StatusLog>): void {
     repeat(SAMPLE_MS, () => log.deref()?.takeSample());
   }
