@@ -142,8 +142,8 @@ export class Recorder implements Hook {
     this.holds.release(lock, this.current(), count);
   }
 
-  external(promise: Promise<unknown>): void {
-    this.current().group.director?.external(promise);
+  external(promise: Promise<unknown>, parked: () => boolean): void {
+    this.current().group.director?.external(promise, parked);
   }
 
   group(group: FailureHolder): void {

@@ -12,7 +12,7 @@ export interface Director {
   park(wait: Runnable, call: Call): void;
   schedule(wait: Runnable, call: Call): void;
   shouldYield(): boolean;
-  external(promise: Promise<unknown>): void;
+  external(promise: Promise<unknown>, parked: () => boolean): void;
   holdFailures(holder: FailureHolder): void;
 }
 

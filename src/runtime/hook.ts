@@ -47,8 +47,10 @@ export interface Hook {
   /**
    * Work outside this thread's scheduler, such as a call on a worker, lasts until `promise` settles.
    * It must still be pending, and is not marked as handled.
+   *
+   * @param parked Whether the work is, for the moment, only waiting for this thread.
    */
-  external(promise: Promise<unknown>): void;
+  external(promise: Promise<unknown>, parked: () => boolean): void;
   /** The caller has made a group, whose failure would be lost unless somebody asks for it. */
   group(group: FailureHolder): void;
 }

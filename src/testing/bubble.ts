@@ -43,7 +43,7 @@ const YEAR = 365 * 24 * 60 * 60 * 1000;
 const UNHANDLED = "Unhandled rejection: a promise failed while nothing was awaiting it.";
 
 /** Names what was passed to `external`. */
-export const EXTERNAL = "external work";
+const EXTERNAL = "external work";
 
 type Next = "go on" | "wait" | "end";
 
@@ -134,8 +134,13 @@ export class Bubble implements Director {
     return ++this.yieldCalls % YIELD_EVERY === 0;
   }
 
-  external(promise: Promise<unknown>, what = "a Threads call"): void {
-    this.work.add(promise, what);
+  external(promise: Promise<unknown>, parked: () => boolean): void {
+    this.work.add(promise, "a Threads call", parked);
+  }
+
+  /** For what the test itself has passed to `external`. */
+  holdClock(promise: Promise<unknown>): void {
+    this.work.add(promise, EXTERNAL);
   }
 
   holdFailures(holder: FailureHolder): void {

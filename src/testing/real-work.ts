@@ -67,8 +67,8 @@ export class RealWork {
     });
   }
 
-  /** Counts as busy until `promise`, which is pending, settles. */
-  add(promise: Promise<unknown>, what: string): void {
+  /** Counts as busy until `promise`, which is pending, settles; but as open while it is `parked`. */
+  add(promise: Promise<unknown>, what: string, parked?: () => boolean): void {
     if (!this.watchingPromises) {
       this.watchingPromises = true;
       // `then` would hide a rejection that nobody handles.
@@ -77,7 +77,7 @@ export class RealWork {
       });
       this.cleanup.defer(stop as () => void);
     }
-    this.all.set(promise, { what, state: () => "busy" });
+    this.all.set(promise, { what, state: () => (parked?.() ? "open" : "busy") });
   }
 
   /** The work that most keeps the test waiting, if any does. */

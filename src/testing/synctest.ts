@@ -15,7 +15,7 @@ import { ignore } from "../runtime/failures.js";
 import { isFake } from "../runtime/fakes.js";
 import { refuse, Wait } from "../runtime/wait.js";
 import { waitKind } from "../runtime/wait-queue.js";
-import { Bubble, EXTERNAL } from "./bubble.js";
+import { Bubble } from "./bubble.js";
 import { Cleanup } from "./cleanup.js";
 import type { Plan, Run, Setup } from "./plan.js";
 import { EverydaySchedule, parseOrder } from "./replay.js";
@@ -130,6 +130,6 @@ export function settled(): Promise<void> {
 export async function external<T>(promise: PromiseLike<T>): Promise<T> {
   if (!isThenable(promise)) throw badType("promise", "a promise", promise);
   const work = Promise.resolve(promise);
-  currentBubble()?.external(work.then(ignore, ignore), EXTERNAL);
+  currentBubble()?.holdClock(work.then(ignore, ignore));
   return await work;
 }

@@ -172,4 +172,5 @@ export type ToHome =
   | [tag: typeof USED, chan: Address]
   | [tag: typeof PASSED | typeof WITHDRAW, id: number]
   | [tag: typeof BLOCKING | typeof PRINTING, inside: boolean]
-  | [tag: typeof READY | typeof PONG | typeof RESULTS];
+  | [tag: typeof PONG, hasRunnable: boolean]
+  | [tag: typeof READY | typeof RESULTS];

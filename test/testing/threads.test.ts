@@ -2,6 +2,7 @@ import { background, Chan, go, sleep, withCancel } from "gopark";
 import { explore, synctest } from "gopark/testing";
 import { Threads } from "gopark/threads";
 import { expect, test } from "vitest";
+import { collect } from "../support/services.js";
 import { fixture, startPool } from "../threads/support.js";
 
 test("the clock waits for a Threads call, from the thread's start to its close", async () => {
@@ -62,3 +63,60 @@ test("the clock waits for a stream's next value, and moves while the stream wait
     expect(performance.now()).toBe(12_000);
   });
 });
+
+async function feedSlowly(numbers) {
+  for (let n = 1; n <= 20; n++) await sleep(60_000).then(() => numbers.send(n));
+  numbers.close();
+}
+
+async function sum(_, numbers) {
+  let total = 0;
+  for await (const n of numbers) total += n;
+  return total;
+}
+
+test.each([0, 4])(
+  "the clock moves while a call waits for a channel of capacity %i",
+  async (cap) => {
+    const threads = startPool({ procs: 1 });
+    async function program() {
+      const numbers = new Chan(cap);
+      go(feedSlowly, numbers);
+      expect([await threads.run(sum, numbers), performance.now()]).toEqual([210, 20 * 60_000]);
+    }
+    await synctest(program);
+    await explore(program, { runs: 3 });
+  },
+);
+
+test("and while a stream, or a close, waits for such a call", async () => {
+  await synctest(async () => {
+    const threads = new Threads(fixture("tasks"), { procs: 1 });
+    const [streamed, summed] = [new Chan(), new Chan()];
+    go(feedSlowly, streamed);
+    expect(await collect(threads.stream("run", "(_, ch) => ch", streamed))).toHaveLength(20);
+    go(feedSlowly, summed);
+    const total = threads.go("run", String(sum), summed);
+    await threads.close();
+    expect([await total, performance.now()]).toEqual([210, 40 * 60_000]);
+  });
+});
+
+test.each([false, true])(
+  "a call that computes beside a blocked receive holds the clock (yielding: %s)",
+  async (yielding) => {
+    const threads = startPool({ procs: 1 });
+    async function compute({ gosched }, stop, yielding) {
+      stop.recv();
+      for (const end = performance.now() + 50; performance.now() < end; ) {
+        if (yielding) await gosched();
+      }
+    }
+    await synctest(async () => {
+      const sleeper = go(() => sleep(1));
+      await threads.run(compute, new Chan(), yielding);
+      expect(performance.now()).toBe(0);
+      await sleeper;
+    });
+  },
+);

@@ -86,7 +86,7 @@ function grantAfter(
 }
 
 export class ChannelHost {
-  private readonly parked = new Map<number, () => void>();
+  private readonly parked = new Map<number, { ctx: Context; cancel: () => void }>();
 
   constructor(
     private readonly queue: LocalQueue,
@@ -122,7 +122,7 @@ export class ChannelHost {
       return;
     }
 
-    this.parked.set(id, cancel);
+    this.parked.set(id, { ctx, cancel });
     for (const call of calls) {
       call.operations ??= new Set();
       call.operations.add(cancel);
@@ -144,13 +144,20 @@ export class ChannelHost {
     );
   }
 
+  /** Whether an operation of `call` is blocked, and the worker is owed no answer. */
+  blocks(call: Call): boolean {
+    if (!call.operations?.size) return false;
+    // An operation leaves its context's waiters when it is served, well before it is answered.
+    return [...this.parked.values()].every(({ ctx }) => sourceOf(ctx).waiters.length > 0);
+  }
+
   catchUp([seq, index]: Address): void {
     this.queue.find(seq)?.guests?.[index]?.catchUp();
   }
 
   /** Does nothing if the operation has taken effect: its answer is then on the way. */
   withdraw(id: number): void {
-    this.parked.get(id)?.();
+    this.parked.get(id)?.cancel();
   }
 
   refuse(id: number, error: unknown): void {

@@ -116,6 +116,17 @@ export class Dispatcher implements ThreadEvents {
     if (this.phase === "draining") this.changeSoon();
   }
 
+  /** Whether `call` only waits for a channel of this thread. */
+  isParked(call: Call): boolean {
+    return (call.thread as Thread | undefined)?.isParked(call) ?? false;
+  }
+
+  hasParkedCall(): boolean {
+    return [...this.crew.threads].some(({ queue }) =>
+      queue.all().some((call) => this.isParked(call)),
+    );
+  }
+
   stats(): ThreadsStats {
     const { crew, balancer } = this;
     const living = [...crew.threads].filter((thread) => thread.phase !== "ending");

@@ -23,7 +23,9 @@ export class Stream extends Outlet<unknown> {
       refresh: () => setWanted(true),
       // A test's clock waits for each value, not for the call, which may be waiting for the test.
       joined: () =>
-        hook?.external(((channel.receivers.head as Waiter).previous.wait as Wait).promise),
+        hook?.external(((channel.receivers.head as Waiter).previous.wait as Wait).promise, () =>
+          dispatcher.isParked(call),
+        ),
       withdrawn: ignore,
     });
     super(channel, (error) => dispatcher.cancel(call, error));

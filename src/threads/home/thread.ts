@@ -51,14 +51,18 @@ export class Thread implements Watched {
   private readonly results = new Ring(this.cells);
   private readonly worker: Worker;
   private readonly port: MessagePort;
-  private readonly host = new ChannelHost(this.queue, (answer, transfers) =>
-    this.outbox.answer(answer, transfers),
-  );
+  private readonly host = new ChannelHost(this.queue, (answer, transfers) => {
+    this.mayBeBusy = true;
+    this.outbox.answer(answer, transfers);
+  });
   private readonly watchdog: Watchdog;
   /** Limits how long starting, and later quitting, may take. */
   private readonly patience = new RealTimer(() => this.outOfPatience(), FREEZE_PROOF);
   private readonly cancelled = new Set<Call>();
   private blocking = false;
+  /** Whether there has been a sign of work since the last ping. */
+  private mayBeBusy = false;
+  private unansweredPings = 0;
   private herald: wire.Herald | undefined = undefined;
 
   constructor(
@@ -139,7 +143,19 @@ export class Thread implements Watched {
     this.events.changed();
   }
 
+  /**
+   * Whether `call` only waits for one of home's channels. A call may compute while an operation of
+   * its own is blocked, so this pings the worker, and is false until that has reported itself idle.
+   */
+  isParked(call: Call): boolean {
+    if (!this.host.blocks(call)) return false;
+    if (this.mayBeBusy && this.unansweredPings === 0) this.ping();
+    return this.unansweredPings === 0;
+  }
+
   ping(): void {
+    this.mayBeBusy = false;
+    this.unansweredPings++;
     this.outbox.post([wire.PING]);
   }
 
@@ -232,6 +248,7 @@ export class Thread implements Watched {
         this.queue.pass(message[1]);
         break;
       case wire.REQUEST:
+        this.mayBeBusy = true;
         this.host.run(message[1], message[2]);
         Atomics.store(this.cells, wire.HANDLED, message[1]);
         break;
@@ -242,6 +259,8 @@ export class Thread implements Watched {
         this.host.withdraw(message[1]);
         break;
       case wire.PONG:
+        this.unansweredPings--;
+        this.mayBeBusy ||= message[1];
         this.watchdog.answered();
         break;
       case wire.READY:

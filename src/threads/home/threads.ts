@@ -149,7 +149,8 @@ export class Threads<T extends Tasks<T> = Record<string, (...args: unknown[]) =>
       dispatcher.close();
       const emptied = dispatcher.phase === "ended" ? undefined : dispatcher.closers;
       const closed = drain(dispatcher, emptied, CLOSING, source);
-      hook?.external(closed);
+      // The calls that are not parked hold a test's clock by themselves.
+      hook?.external(closed, () => dispatcher.hasParkedCall());
       return closed;
     } catch (error) {
       return refuse(error);
@@ -170,7 +171,7 @@ export class Threads<T extends Tasks<T> = Record<string, (...args: unknown[]) =>
   }
 
   #submit(call: Call): Call {
-    hook?.external(call.promise);
+    hook?.external(call.promise, () => this.#dispatcher.isParked(call));
     this.#dispatcher.submit(call);
     return call;
   }

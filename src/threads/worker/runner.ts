@@ -8,7 +8,7 @@ import type { MessagePort } from "node:worker_threads";
 import { badType, describe } from "../../runtime/arguments.js";
 import { afterTurn, realNow } from "../../runtime/event-loop.js";
 import { RingBuffer } from "../../runtime/ring-buffer.js";
-import { settled, shouldYield } from "../../runtime/scheduler.js";
+import { schedulerCounts, settled, shouldYield } from "../../runtime/scheduler.js";
 import { NO_ARGUMENTS, Task } from "../../runtime/task.js";
 import { cannotCross, pack, packThrown, transfersOf, wireOf } from "../pack.js";
 import {
@@ -44,6 +44,11 @@ const MAX_BACK_OFF = 63;
 const TURN_TIME = 10;
 
 type Served = (...args: unknown[]) => unknown;
+
+function hasRunnable(): boolean {
+  const { localQueue, globalQueue } = schedulerCounts();
+  return localQueue + globalQueue > 0;
+}
 
 /** Sends on `stream` what the function `name` yields. A failed send runs its `finally`. */
 async function pour(name: string, result: unknown, stream: CrossedChan): Promise<void> {
@@ -97,7 +102,7 @@ export class Runner {
         this.crossed.get(message[1])?.endContext(message[2]);
         break;
       case PING:
-        afterTurn(() => this.link.post([PONG]));
+        afterTurn(() => this.link.post([PONG, hasRunnable()]));
         break;
       case QUIT:
         afterOutput(() => process.exit());
