@@ -1,10 +1,11 @@
 /** Copies the objects whose contents are not properties: bytes, dates, and Node's own classes. */
 import { types } from "node:util";
 import { describe } from "../runtime/arguments.js";
-import type { Repair } from "./repairs.js";
+import type { Place, Repair } from "./repairs.js";
+import { takeBlock } from "./staging.js";
 import { copyOfView, isMarked } from "./transfer.js";
 
-/** Bytes from which moving a buffer is cheaper than cloning it. */
+/** Bytes from which moving or staging a buffer is cheaper than cloning it. */
 const WORTH_MOVING = 1 << 16;
 
 /** What copying natives adds to a message. */
@@ -14,6 +15,8 @@ export interface Cargo {
   moved: ArrayBuffer[] | undefined;
   /** Large buffers that were copied. A message that is posted only once may move these too. */
   copied: ArrayBuffer[] | undefined;
+  /** The shared blocks that hold copies. */
+  blocks: SharedArrayBuffer[] | undefined;
   /** Roughly the size of the message, in bytes. */
   weight: number;
 }
@@ -53,45 +56,71 @@ function cloneAll(natives: object[], transfer: ArrayBuffer[], cargo: Cargo): obj
   return clones.map((clone, index) => clone ?? (copies[index] as object));
 }
 
-/** The copy of each of `natives`. Views that share a buffer still do. */
-export function copyNatives(natives: object[], cargo: Cargo, move: boolean): Map<object, object> {
-  const distinct = new Set(natives);
-  const users = new Map<ArrayBuffer, number>();
-  for (const native of distinct) {
-    const memory = memoryOf(native);
-    if (memory !== undefined) users.set(memory, (users.get(memory) ?? 0) + 1);
-  }
-  // Making a view throws if the buffer is detached, where Node 20 would move an empty one.
-  const transfer = [...users.keys()].filter((one) => new Uint8Array(one) && move && isMarked(one));
-
-  const copies = new Map<object, object>();
-  const rest: object[] = [];
-  for (const native of distinct) {
-    const memory = memoryOf(native);
-    cargo.weight += memory === undefined ? 0 : (native as ArrayBufferView).byteLength;
-    const staysPut = memory !== undefined && !(move && isMarked(memory));
-    // Cloning a view takes its whole buffer, which for a small `Buffer` holds other people's data.
-    if (staysPut && ArrayBuffer.isView(native) && (users.get(memory) === 1 || isPooled(native))) {
-      const copy = copyOfView(native);
-      copies.set(native, copy);
-      if (copy.byteLength < WORTH_MOVING) continue;
-      cargo.copied ??= [];
-      cargo.copied.push(copy.buffer as ArrayBuffer);
-    } else {
-      rest.push(native);
-    }
-  }
-  for (const [index, clone] of cloneAll(rest, transfer, cargo).entries()) {
-    copies.set(rest[index] as object, clone);
-  }
-  for (const [native, copy] of copies) {
-    if (!Buffer.isBuffer(native)) continue;
-    cargo.repairs ??= [];
-    cargo.repairs.push(copy as Uint8Array);
-  }
-  return copies;
+function addRepair(cargo: Cargo, repair: Repair): void {
+  cargo.repairs ??= [];
+  cargo.repairs.push(repair);
 }
 
-function isPooled(view: ArrayBufferView): boolean {
+/**
+ * Puts a copy of each of `natives` in its places. Views that share a buffer still do.
+ *
+ * @param stage Whether large bytes are copied to shared blocks.
+ */
+export function copyNatives(
+  natives: Map<object, Place[]>,
+  cargo: Cargo,
+  move: boolean,
+  stage: boolean,
+): void {
+  const users = new Map<ArrayBuffer, number>();
+  const transfer: ArrayBuffer[] = [];
+  for (const native of natives.keys()) {
+    const memory = memoryOf(native);
+    if (memory === undefined) continue;
+    cargo.weight += (native as ArrayBufferView).byteLength;
+    const count = users.get(memory) ?? 0;
+    users.set(memory, count + 1);
+    // Making a view throws if the buffer is detached, where Node 20 would move an empty one.
+    if (count === 0 && new Uint8Array(memory) && move && isMarked(memory)) transfer.push(memory);
+  }
+
+  const put = (native: object, copy: unknown): void => {
+    for (const [holder, key] of natives.get(native) as Place[]) holder[key] = copy;
+    if (Buffer.isBuffer(native)) addRepair(cargo, copy as Uint8Array);
+  };
+  const rest: object[] = [];
+  for (const [native, places] of natives) {
+    const memory = memoryOf(native);
+    const staysPut = memory !== undefined && !(move && isMarked(memory));
+    const bare = native === memory;
+    // Cloning a view takes its whole buffer, which for a small `Buffer` holds other people's data.
+    if (
+      !staysPut ||
+      (users.get(memory) !== 1 && !isPooled(native)) ||
+      (bare && Reflect.get(memory, "resizable"))
+    ) {
+      rest.push(native);
+      continue;
+    }
+    const original = bare ? new Uint8Array(memory) : (native as ArrayBufferView);
+    const large = original.byteLength >= WORTH_MOVING;
+    const block = large && stage ? takeBlock(original.byteLength) : undefined;
+    const view = copyOfView(original, block);
+    put(native, bare && block === undefined ? view.buffer : view);
+    if (block !== undefined) {
+      addRepair(cargo, { view, places, bare });
+      cargo.blocks ??= [];
+      cargo.blocks.push(block);
+    } else if (large) {
+      cargo.copied ??= [];
+      cargo.copied.push(view.buffer as ArrayBuffer);
+    }
+  }
+  if (rest.length === 0) return;
+  for (const [index, clone] of cloneAll(rest, transfer, cargo).entries())
+    put(rest[index] as object, clone);
+}
+
+function isPooled(view: object): boolean {
   return Buffer.isBuffer(view) && view.buffer.byteLength === Buffer.poolSize;
 }

@@ -12,7 +12,14 @@ import { describe } from "../runtime/arguments.js";
 import { findSource } from "../runtime/cancellation.js";
 import { cannotBeCloned, withoutStack } from "../runtime/errors.js";
 import { type Cargo, copyNatives } from "./natives.js";
-import { classIndexOf, type Field, type Repair, type Wire } from "./repairs.js";
+import {
+  classIndexOf,
+  type Field,
+  type Holder,
+  type Place,
+  type Repair,
+  type Wire,
+} from "./repairs.js";
 
 /** About how many bytes take as long to clone as one property does. */
 const PROPERTY_WEIGHT = 16;
@@ -29,12 +36,15 @@ export interface Packed extends Cargo {
 
 const NO_REPAIRS: readonly Repair[] = [];
 
-type Holder = Record<string | number, unknown>;
-
 /** Whether `value` is its own clone. */
 export function isScalar(value: unknown): boolean {
   const type = typeof value;
   return type === "object" ? value === null : type !== "function" && type !== "symbol";
+}
+
+/** Whether `value`, which is no scalar, is a plain object. */
+export function isRow(value: unknown): value is Holder {
+  return typeof value === "object" && Object.getPrototypeOf(value) === Object.prototype;
 }
 
 function weightOf(scalar: unknown): number {
@@ -58,7 +68,7 @@ function refuseReference(value: object): void {
 
 /** Whether only the engine can tell what `value` holds. */
 function isNative(value: object): boolean {
-  if (ArrayBuffer.isView(value) || types.isDate(value) || types.isRegExp(value)) return true;
+  if (types.isDate(value) || types.isRegExp(value)) return true;
   if (types.isAnyArrayBuffer(value) || types.isBoxedPrimitive(value)) return true;
   return types.isPromise(value) || Object.keys(value).length === 0;
 }
@@ -69,8 +79,7 @@ class Walk {
   readonly met: unknown[] = [];
   /** Copies whose properties are still the originals'. */
   private readonly holders: object[] = [];
-  private readonly natives: object[] = [];
-  private readonly nativePlaces: [holder: Holder, key: string | number][] = [];
+  private natives: Map<object, Place[]> | undefined = undefined;
   /** Fill in each `Map` and `Set`, once what they hold has been copied. */
   private readonly fillers: (() => void)[] = [];
 
@@ -82,20 +91,16 @@ class Walk {
   ) {}
 
   /** @param root A copy already, but a shallow one. */
-  run(root: object, move: boolean): void {
-    const { holders, natives } = this;
+  run(root: object, move = false, stage = false): void {
+    const { holders, fillers } = this;
     for (let next: object | undefined = root; next !== undefined; next = holders.pop()) {
       const holder = next as Holder;
       if (!Array.isArray(next) || sparse.has(next)) for (const key in next) this.visit(holder, key);
       else for (let index = 0; index < next.length; index++) this.visit(holder, index);
     }
-    if (natives.length > 0) {
-      const made = copyNatives(natives, this.packed, move);
-      this.nativePlaces.forEach(([holder, key], index) => {
-        holder[key] = made.get(natives[index] as object);
-      });
-    }
-    for (const fill of this.fillers) fill();
+    // The receiver could not replace what a `Map` or a `Set` holds.
+    if (this.natives) copyNatives(this.natives, this.packed, move, stage && fillers.length === 0);
+    for (const fill of fillers) fill();
   }
 
   private visit(holder: Holder, key: string | number): void {
@@ -109,8 +114,10 @@ class Walk {
       copy = this.shallowCopy(value as object);
       this.packed.objects++;
       if (copy === undefined) {
-        this.natives.push(value as object);
-        this.nativePlaces.push([holder, key]);
+        this.natives ??= new Map();
+        const places = this.natives.get(value as object);
+        if (places === undefined) this.natives.set(value as object, [[holder, key]]);
+        else places.push([holder, key]);
         return;
       }
       this.copies.set(value, copy);
@@ -121,7 +128,8 @@ class Walk {
 
   /** `undefined` for a native. */
   private shallowCopy(value: object): object | undefined {
-    if (Object.getPrototypeOf(value) === Object.prototype) return this.hold({ ...value });
+    if (isRow(value)) return this.hold({ ...value });
+    if (ArrayBuffer.isView(value)) return undefined;
     if (Array.isArray(value)) return this.hold(copyArray(value));
     if (types.isMap(value)) {
       const map = new Map<unknown, unknown>();
@@ -180,10 +188,10 @@ function keysOf(error: Error): Set<string> {
 }
 
 /** Copies whatever `root` holds, in place. */
-function deepen(root: object, packed: Packed, move: boolean): void {
+function deepen(root: object, packed: Packed, move: boolean, stage: boolean): void {
   const copies = new Map<unknown, unknown>([[packed.value, root]]);
   const errors = new Map<Error, Error>();
-  new Walk(packed, copies, errors).run(root, move);
+  new Walk(packed, copies, errors).run(root, move, stage);
 
   const packField = (error: Error, key: string): unknown => {
     const walk = new Walk(packed, copies, errors);
@@ -191,7 +199,7 @@ function deepen(root: object, packed: Packed, move: boolean): void {
     try {
       value = Reflect.get(error, key);
       const box = [value];
-      walk.run(box, false);
+      walk.run(box);
       if (walk.met.length > SURELY_SHALLOW) structuredClone(box);
       return box[0];
     } catch {
@@ -214,21 +222,23 @@ function deepen(root: object, packed: Packed, move: boolean): void {
  * An error's field that cannot be copied is replaced by its description.
  *
  * @param move Whether buffers that were marked with `transfer` are moved.
+ * @param stage Whether large bytes inside `value` are copied to shared blocks. See `staging.ts`.
  */
-export function pack(value: unknown, move = false): Packed {
+export function pack(value: unknown, move = false, stage = false): Packed {
   const packed: Packed = {
     value,
     repairs: undefined,
     moved: undefined,
     copied: undefined,
+    blocks: undefined,
     objects: 0,
     weight: weightOf(value),
   };
   if (isScalar(value)) return packed;
-  if (typeof value !== "object" || Object.getPrototypeOf(value) !== Object.prototype) {
+  if (!isRow(value)) {
     const box = [value];
     packed.value = undefined;
-    deepen(box, packed, move);
+    deepen(box, packed, move, stage);
     packed.value = box[0];
     return packed;
   }
@@ -238,7 +248,7 @@ export function pack(value: unknown, move = false): Packed {
   for (const key in row) {
     packed.weight += weightOf(row[key]);
     if (isScalar(row[key])) continue;
-    deepen(row, packed, move);
+    deepen(row, packed, move, stage);
     break;
   }
   packed.value = row;

@@ -63,7 +63,9 @@ export type PostedCall = [
   name: string,
   args: unknown[],
   references?: Reference[] | undefined,
-  repairs?: Repair[],
+  repairs?: Repair[] | undefined,
+  /** Roughly the size of the arguments, if they hold large or moved buffers. */
+  bytes?: number,
 ];
 
 export interface ContextEnd {

@@ -24,15 +24,17 @@ export function transfer<T extends ArrayBuffer | ArrayBufferView>(buffer: T): T 
   return copy as T;
 }
 
-/** A view of the same kind, on a buffer that holds just the bytes which `view` shows. */
-export function copyOfView(view: ArrayBufferView): ArrayBufferView {
+/** A view of the same kind and bytes: at the start of `block`, or else on a buffer of its own. */
+export function copyOfView(view: ArrayBufferView, block?: SharedArrayBuffer): ArrayBufferView {
+  const { buffer, byteOffset, byteLength } = view;
   // Not `slice`, which first fills its result with zeros.
-  const bytes = Buffer.allocUnsafeSlow(view.byteLength);
-  bytes.set(new Uint8Array(view.buffer, view.byteOffset, view.byteLength));
+  const bytes = block ? Buffer.from(block, 0, byteLength) : Buffer.allocUnsafeSlow(byteLength);
+  // Not `set`, which may copy shared memory a byte at a time.
+  if (byteLength > 0) bytes.fill(new Uint8Array(buffer, byteOffset, byteLength));
   if (Buffer.isBuffer(view)) return bytes;
   // By its tag, since the constructor of a subclass may take anything.
   const View = Reflect.get(globalThis, (view as Uint8Array)[Symbol.toStringTag]);
-  return new View(bytes.buffer);
+  return new View(bytes.buffer, 0, byteLength / (View.BYTES_PER_ELEMENT ?? 1));
 }
 
 export function isMarked(buffer: ArrayBuffer): boolean {

@@ -8,8 +8,9 @@ import { isTimeout } from "../../runtime/failures.js";
 import { type CancelSource, Wait } from "../../runtime/wait.js";
 import type { Waiter } from "../../runtime/wait-queue.js";
 import { AtomicInt } from "../atomic-int.js";
-import { cannotCross, isCtx, isScalar, pack, packThrown, wireOf } from "../pack.js";
+import { cannotCross, isCtx, isRow, isScalar, pack, packThrown, wireOf } from "../pack.js";
 import type { ContextEnd, PostedCall, Reference } from "../protocol.js";
+import { freeBlock } from "../staging.js";
 import type { Guest } from "./shared-buffer.js";
 
 /** A context among a call's arguments. */
@@ -52,6 +53,8 @@ export class Call extends Wait {
   payload: PostedCall | undefined;
   /** Posting moves these, so a call that has any is posted only once. */
   transfers: ArrayBuffer[] | undefined = undefined;
+  /** The shared blocks in the payload. They are used again once no worker can read them. */
+  blocks: SharedArrayBuffer[] | undefined = undefined;
   contexts: ContextArgument[] | undefined = undefined;
   /** By argument index. */
   channels: Receiver<unknown>[] | undefined = undefined;
@@ -103,13 +106,19 @@ export class Call extends Wait {
     const index = args.findIndex((arg) => !isScalar(arg));
     if (index < 0) return;
     try {
-      // Only if it is the one object: two arguments may be the same, and must then stay so.
-      const alone = args.every((arg, at) => at === index || isScalar(arg));
-      const { value, repairs, moved } = pack(alone ? args[index] : args, true);
+      // A row has a quicker way, but two arguments may be the same, and must then stay so.
+      const alone = isRow(args[index]) && args.every((arg, at) => at === index || isScalar(arg));
+      const { value, repairs, moved, copied, blocks, weight } = pack(
+        alone ? args[index] : args,
+        true,
+        true,
+      );
       if (alone) args[index] = value;
       else payload[1] = value as unknown[];
       if (repairs !== undefined) payload[3] = repairs;
+      if (moved ?? copied ?? blocks) payload[4] = weight;
       this.transfers = moved;
+      this.blocks = blocks;
     } catch (cause) {
       throw cannotCross(`an argument of ${this.name}()`, cause);
     }
@@ -155,9 +164,16 @@ export class Call extends Wait {
     return { index, kind: "context", deadlineAt };
   }
 
+  /** A worker has read its arguments, or none ever will. */
+  dropArguments(): void {
+    this.blocks?.forEach(freeBlock);
+    this.payload = this.blocks = undefined;
+  }
+
   /** Stops watching its contexts, and lets go of its arguments. */
   release(): void {
     if (this.contexts !== undefined) for (const context of this.contexts) context.stop?.();
-    this.payload = this.transfers = this.contexts = this.thread = undefined;
+    this.dropArguments();
+    this.transfers = this.contexts = this.thread = undefined;
   }
 }

@@ -8,7 +8,7 @@ import type { MessagePort } from "node:worker_threads";
 import { badType, describe } from "../../runtime/arguments.js";
 import { afterTurn, realNow } from "../../runtime/event-loop.js";
 import { RingBuffer } from "../../runtime/ring-buffer.js";
-import { schedulerCounts, settled, shouldYield } from "../../runtime/scheduler.js";
+import { schedulerCounts, settled } from "../../runtime/scheduler.js";
 import { NO_ARGUMENTS, Task } from "../../runtime/task.js";
 import { cannotCross, pack, packThrown, transfersOf, wireOf } from "../pack.js";
 import {
@@ -30,6 +30,7 @@ import {
   ticketOf,
 } from "../protocol.js";
 import { unpack } from "../repairs.js";
+import { Ballast } from "./ballast.js";
 import { CrossedArguments } from "./crossed-arguments.js";
 import type { CrossedChan } from "./crossed-chan.js";
 import { Link } from "./link.js";
@@ -67,12 +68,15 @@ export class Runner {
   private readonly requests: Requests;
   private readonly output: Output;
   private readonly queue = new RingBuffer<PostedCall>();
+  private readonly ballast = new Ballast();
   private readonly crossed = new Map<number, CrossedArguments>();
   /** The last call that was started or skipped, and the last that home knows this of. */
   private passed = 0;
   private reported = 0;
   private running = 0;
   private stepping = true;
+  /** When timers and I/O are next owed a turn. */
+  private turnEnds = 0;
   private backOff = 0;
   private pollsToSkip = 0;
 
@@ -122,11 +126,13 @@ export class Runner {
 
   private readonly stepOrYield = (): void => {
     // An earlier tick may have just ended a running call, whose result is still in a microtask.
-    if (this.running > 0 ? this.queue.length > 0 : shouldYield()) this.stepFromEventLoop();
+    if (this.running > 0 ? this.queue.length > 0 : realNow() > this.turnEnds)
+      this.stepFromEventLoop();
     else this.step();
   };
 
   private step(): void {
+    this.ballast.drop();
     while (this.queue.length > 0 || this.awaitCalls()) {
       if (!this.startNext()) continue;
       this.stepAfterMicrotasks();
@@ -141,10 +147,11 @@ export class Runner {
    */
   private stepFromEventLoop(): void {
     let left = Math.max(1, this.queue.length);
-    let until: number | undefined;
+    let first = true;
     const turn = (): void => {
-      until ??= realNow() + TURN_TIME;
-      if (this.queue.length > 0 && realNow() < until) this.startNext();
+      if (first) this.turnEnds = realNow() + TURN_TIME;
+      first = false;
+      if (this.queue.length > 0 && realNow() < this.turnEnds) this.startNext();
       if (--left === 0) this.stepAfterMicrotasks();
     };
     for (let i = left; i > 0; i--) afterTurn(turn);
@@ -153,6 +160,7 @@ export class Runner {
   /** False if home had taken the call back. */
   private startNext(): boolean {
     const call = this.queue.shift();
+    this.ballast.bytes += call[4] ?? 0;
     const claimed = claim(this.link.cells, ++this.passed);
     if (claimed) this.start(this.passed, call);
     return claimed;
