@@ -1,6 +1,7 @@
 import { background, CanceledError, Chan, PoolClosedError, select, withCancel } from "gopark";
 import { AtomicInt, ThreadLostError } from "gopark/threads";
 import { describe, expect, test } from "vitest";
+import { isCollected } from "../support/memory.js";
 import { errorOf, Gate, pause, startPool, until, warmPool } from "./support.js";
 
 const range = (length) => Array.from({ length }, (_, i) => i);
@@ -20,6 +21,13 @@ async function collect(source) {
 async function steady(read) {
   for (let last = 0; last !== read() || !last; await pause(50)) last = read();
   return read();
+}
+
+async function collectUntil(condition) {
+  while (!condition()) {
+    await pause(10);
+    gc();
+  }
 }
 
 describe("stream", () => {
@@ -89,6 +97,42 @@ describe("stream", () => {
     await pool.close();
     expect(ended.load()).toBe(1);
     expect((await collect(stream)).at(-1)).toBeInstanceOf(PoolClosedError);
+  });
+
+  test.each([1, 100_000])(
+    "one that is dropped stops once it is collected (%i bytes)",
+    async (size) => {
+      const [pool, ended] = [startPool(), new AtomicInt()];
+      function* blocks(_, size, ended) {
+        try {
+          for (;;) yield new Uint8Array(size);
+        } finally {
+          ended.add(1);
+        }
+      }
+      await streamOf(pool, blocks, size, ended).recv();
+      const closed = pool.close();
+      await collectUntil(() => ended.load() === 1);
+      await closed;
+    },
+  );
+
+  test("collection spares a pending receive, and a paused stream that has an iterator", async () => {
+    const [pool, gate, ended] = [startPool({ procs: 1 }), new Gate(), new AtomicInt()];
+    async function* late({ sleep }, gate) {
+      while (gate.load() === 0) await sleep(1);
+      for (;;) yield "late";
+    }
+    const iterator = streamOf(pool, endless, new AtomicInt(), ended)[Symbol.asyncIterator]();
+    const dropped = new WeakRef(streamOf(pool, late, gate));
+    const pending = dropped.deref().recv();
+    const first = (await iterator.next()).value.n;
+    expect(await isCollected(dropped)).toBe(true);
+    gate.open();
+    expect(await pending).toBe("late");
+    await collectUntil(() => pool.stats().running === 1);
+    for (let n = 1; n < 1000; n++) expect((await iterator.next()).value.n).toBe(first + n);
+    await iterator.return();
   });
 
   test("what was yielded before its thread died is delivered", async () => {

@@ -1,7 +1,8 @@
 import { Channel, failureOf } from "../../chan/channel.js";
 import { Outlet } from "../../chan/outlet.js";
-import { state } from "../../chan/receiver.js";
+import { Receiver, state } from "../../chan/receiver.js";
 import { type Ctx, sourceOf } from "../../runtime/cancellation.js";
+import { CanceledError } from "../../runtime/errors.js";
 import { ignore } from "../../runtime/failures.js";
 import { hook } from "../../runtime/hook.js";
 import type { Wait } from "../../runtime/wait.js";
@@ -12,6 +13,8 @@ import type { Dispatcher } from "./dispatcher.js";
 
 /** How many small values a generator may run ahead. Fewer would wake the threads too often. */
 const CAPACITY = 256;
+
+const collected = /* @__PURE__ */ new FinalizationRegistry<() => void>((then) => then());
 
 /** What `Threads.stream` returns: the channel that `call` pours its values into. */
 export class Stream extends Outlet<unknown> {
@@ -30,7 +33,15 @@ export class Stream extends Outlet<unknown> {
     });
     super(channel, (error) => dispatcher.cancel(call, error));
     this.#setWanted = setWanted;
-    call.pourInto(this);
+    // Not `this`, which only those who can still read it may hold.
+    call.pourInto(new Receiver(channel));
+    // Once nobody can read it, a generator that waits for room would wait for ever. One that does
+    // not may yet finish, or serve a receive that is pending, so the next collection looks again.
+    const stopIfStuck = (): void => {
+      if (channel.senders.length > 0) dispatcher.cancel(call, new CanceledError());
+      else if (!call.settled) collected.register({}, stopIfStuck);
+    };
+    collected.register(this, stopIfStuck);
     call.promise.then(
       () => channel.close(),
       (error) => channel.close(failureOf(error)),

@@ -83,7 +83,8 @@ export class Threads<T extends Tasks<T> = Record<string, (...args: unknown[]) =>
    * Disposing of the channel, or the end of a context among the arguments, stops the generator at
    * its next `yield` and so runs its `finally`. The channel then delivers what it holds, and fails
    * with the cancellation. Leaving a `for await` early only pauses it, until {@link close}. A stream
-   * that is dropped in any other way holds up `close` and the process, so declare it with `using`.
+   * that is dropped in any other way holds up `close` and the process until it is garbage collected,
+   * so declare it with `using`.
    */
   stream<K extends keyof T & string>(
     name: K,
