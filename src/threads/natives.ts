@@ -92,13 +92,10 @@ export function copyNatives(
   for (const [native, places] of natives) {
     const memory = memoryOf(native);
     const staysPut = memory !== undefined && !(move && isMarked(memory));
-    const bare = native === memory;
     // Cloning a view takes its whole buffer, which for a small `Buffer` holds other people's data.
-    if (
-      !staysPut ||
-      (users.get(memory) !== 1 && !isPooled(native)) ||
-      (bare && Reflect.get(memory, "resizable"))
-    ) {
+    const byItself = staysPut && (users.get(memory) === 1 || isPooled(native));
+    const bare = native === memory;
+    if (!byItself || (bare && Reflect.get(memory, "resizable"))) {
       rest.push(native);
       continue;
     }
