@@ -6,13 +6,14 @@
  */
 import { MessageChannel } from "node:worker_threads";
 import { watch } from "../../runtime/cancellation.js";
-import { afterTurn } from "../../runtime/event-loop.js";
+import { afterTurn, realNow } from "../../runtime/event-loop.js";
 import { excuseIfQuiet } from "../../runtime/failures.js";
 import { schedule, settled } from "../../runtime/scheduler.js";
 import { wakeAll } from "../../runtime/wait.js";
 import { WaitQueue, waitKind } from "../../runtime/wait-queue.js";
 import { PoolClosedError } from "../../tasks/errors.js";
 import { ThreadLostError } from "../errors.js";
+import { hasRunnable } from "../has-runnable.js";
 import type { ThreadsStats } from "../types.js";
 import { Balancer } from "./balancer.js";
 import { ALL_ENDED, type Call, type ContextArgument, endOf } from "./call.js";
@@ -29,6 +30,9 @@ const CALLING = waitKind("Threads.go");
 const MAX_THREADS_LOST = 3;
 /** With this many such deaths and no result between them, it is the entry file that is to blame. */
 const MAX_DEATHS_WITHOUT_RESULT = 3 * MAX_THREADS_LOST;
+/** Tiny calls are gathered for this many milliseconds at most, or until there are this many. */
+const GATHER_TIME = 1;
+const GATHER_CALLS = 128;
 
 export class Dispatcher implements ThreadEvents {
   /** Draining waits for the calls, lingering for cancelled ones to return, ending for the exits. */
@@ -45,6 +49,7 @@ export class Dispatcher implements ThreadEvents {
   private unsettled = 0;
   private preemptions = 0;
   private deathsSinceResult = 0;
+  private gatherUntil = 0;
   private changePending = false;
   private changedThisTurn = false;
 
@@ -54,7 +59,8 @@ export class Dispatcher implements ThreadEvents {
     this.balancer = new Balancer(this.crew, () => this.changed());
   }
 
-  submit(call: Call): void {
+  /** @param tiny It is one of many that cost less than a message does. */
+  submit(call: Call, tiny = false): void {
     if (this.unsettled++ === this.unwanted.size) this.holdProcess();
     call.park(CALLING, undefined);
     if (call.contexts !== undefined) {
@@ -64,9 +70,11 @@ export class Dispatcher implements ThreadEvents {
         );
       }
     }
+    if (!tiny) this.gatherUntil = 0;
+    else if (this.balancer.waiting === 0) this.gatherUntil = realNow() + GATHER_TIME;
     this.balancer.enqueue(call);
     // A free thread starts at once, even if the caller goes on computing. Other calls are batched.
-    if (this.balancer.waiting === 1 && this.balancer.hasFreeProc) this.changed();
+    if (!tiny && this.balancer.waiting === 1 && this.balancer.hasFreeProc) this.changed();
     else this.changeSoon();
   }
 
@@ -198,12 +206,23 @@ export class Dispatcher implements ThreadEvents {
 
   changed(): void {
     const { balancer, crew } = this;
+    if (this.isGathering()) {
+      this.changeSoon();
+      return;
+    }
     this.changePending = false;
     balancer.balance();
     if (balancer.waiting > 0 && crew.startFailure) this.rejectWaiting(crew.startFailure);
     this.crashes.review();
     crew.trim();
     if (this.phase !== "open") this.advanceClose(false);
+  }
+
+  /** Only while home has work at hand, so that no call waits for a producer which is itself waiting. */
+  private isGathering(): boolean {
+    const { waiting } = this.balancer;
+    if (this.gatherUntil === 0 || waiting === 0 || waiting >= GATHER_CALLS) return false;
+    return realNow() < this.gatherUntil && hasRunnable();
   }
 
   private holdProcess(): void {

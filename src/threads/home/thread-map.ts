@@ -17,10 +17,12 @@ const MIN_PER_PROC = 2;
  * travel in large batches, and slow or large ones do not pile up.
  */
 const TARGET_LATENCY = 20;
+/** Calls must be tiny if this many for each thread come back within that time. */
+const TINY_PER_PROC = QUEUE_SLOTS / 2;
 
 export function threadMap(
   dispatcher: Dispatcher,
-  start: (item: unknown) => Call,
+  start: (item: unknown, tiny: boolean) => Call,
   source: Source<unknown>,
   options: ThreadsMapOptions,
 ): AsyncIterableIterator<unknown> {
@@ -72,7 +74,7 @@ export function threadMap(
     const index = started++;
     let call: Call;
     try {
-      call = start(item);
+      call = start(item, size > TINY_PER_PROC * settings.procs);
     } catch (error) {
       failed(index);
       throw error;

@@ -122,7 +122,8 @@ export class Threads<T extends Tasks<T> = Record<string, (...args: unknown[]) =>
   ): AsyncIterableIterator<unknown> {
     checkName(name);
     checkOptions(options, ["ctx", "ordered"]);
-    const start = (item: unknown): Call => this.#submit(this.#prepare(name, [item]));
+    const start = (item: unknown, tiny: boolean): Call =>
+      this.#submit(this.#prepare(name, [item]), tiny);
     return threadMap(this.#dispatcher, start, source, { ...options });
   }
 
@@ -171,9 +172,9 @@ export class Threads<T extends Tasks<T> = Record<string, (...args: unknown[]) =>
     return call;
   }
 
-  #submit(call: Call): Call {
+  #submit(call: Call, tiny = false): Call {
     hook?.external(call.promise, () => this.#dispatcher.isParked(call));
-    this.#dispatcher.submit(call);
+    this.#dispatcher.submit(call, tiny);
     return call;
   }
 }

@@ -8,8 +8,9 @@ import type { MessagePort } from "node:worker_threads";
 import { badType, describe } from "../../runtime/arguments.js";
 import { afterTurn, realNow } from "../../runtime/event-loop.js";
 import { RingBuffer } from "../../runtime/ring-buffer.js";
-import { schedulerCounts, settled } from "../../runtime/scheduler.js";
+import { settled } from "../../runtime/scheduler.js";
 import { NO_ARGUMENTS, Task } from "../../runtime/task.js";
+import { hasRunnable } from "../has-runnable.js";
 import { cannotCross, pack, packThrown, transfersOf, wireOf } from "../pack.js";
 import {
   CALLS,
@@ -45,11 +46,6 @@ const MAX_BACK_OFF = 63;
 const TURN_TIME = 10;
 
 type Served = (...args: unknown[]) => unknown;
-
-function hasRunnable(): boolean {
-  const { localQueue, globalQueue } = schedulerCounts();
-  return localQueue + globalQueue > 0;
-}
 
 /** Sends on `stream` what the function `name` yields. A failed send runs its `finally`. */
 async function pour(name: string, result: unknown, stream: CrossedChan): Promise<void> {
