@@ -10,6 +10,12 @@
 
 /** Beyond this many bytes in all, a snapshot is an ordinary copy. */
 const MAX_BYTES = 1 << 26;
+/**
+ * glibc returns free memory to the system once it has twice the largest buffer that it has ever
+ * freed, and taking that back costs more than copying into it. V8 frees about 32 MB of buffers at
+ * a time, so one untouched buffer of this size, once collected, lets callers and workers reuse those.
+ */
+const ALLOCATOR_HINT = 20 << 20;
 
 /** By the logarithm of their size. */
 const free: WeakRef<SharedArrayBuffer>[][] = [];
@@ -27,6 +33,7 @@ export function takeBlock(bytes: number): SharedArrayBuffer | undefined {
   }
   const size = 2 ** order;
   if (allotted + size > MAX_BYTES) return undefined;
+  if (allotted === 0) Buffer.allocUnsafeSlow(ALLOCATOR_HINT);
   const block = new SharedArrayBuffer(size);
   allotted += size;
   collected.register(block, size);
