@@ -73,7 +73,7 @@ export class Chan<T> extends Receiver<T> implements SendChan<T> {
     checkLimit("capacity", capacity, 0);
     const ending = ctx === undefined ? undefined : sourceOf(ctx);
     if (once) return fromPromise(source as PromiseLike<T>, capacity, ending);
-    return pump("Chan.from", [new Puller(source as Source<T>)], capacity, ending);
+    return pump([new Puller(source as Source<T>)], capacity, ending);
   }
 
   send(value: T, ctx?: Ctx): Promise<void> {

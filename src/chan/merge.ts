@@ -27,5 +27,5 @@ export function merge(
     checkChannel(`channels[${index}]`, channel);
     return new Puller(channel);
   });
-  return pump("merge", inputs, 0, ctx === undefined ? undefined : sourceOf(ctx));
+  return pump(inputs, 0, ctx === undefined ? undefined : sourceOf(ctx));
 }

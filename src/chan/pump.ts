@@ -1,22 +1,20 @@
 import { isThenable } from "../runtime/arguments.js";
 import { watch } from "../runtime/cancellation.js";
-import { judge, moment } from "../runtime/failures.js";
-import { NO_ARGUMENTS, Task } from "../runtime/task.js";
-import { type CancelSource, wakeInTurn } from "../runtime/wait.js";
+import { nextMoment, noteThrown } from "../runtime/failures.js";
+import { type CancelSource, proceed, wakeInTurn } from "../runtime/wait.js";
 import { Channel, checkValue, failureOf } from "./channel.js";
 import { Outlet } from "./outlet.js";
 import type { Puller } from "./pull.js";
 import { send } from "./send.js";
 
 /**
- * Starts a goroutine called `name` for each input, which moves its values to a new channel. The
- * last to end closes it.
+ * Runs a loop for each input, which moves its values to a new channel. The last to end closes it.
+ * The loops are no goroutines, so that a bundle with only channels can leave those out.
  *
  * The first error, or the end of `source`, stops them all. Values in their hands then go into the
- * buffer, whatever its capacity, so that none is lost and no goroutine waits for a receiver.
+ * buffer, whatever its capacity, so that none is lost and no loop waits for a receiver.
  */
 export function pump<T>(
-  name: string,
   inputs: readonly Puller<T>[],
   capacity: number,
   source: CancelSource | undefined,
@@ -42,7 +40,8 @@ export function pump<T>(
   }
 
   async function move(input: Puller<T>): Promise<void> {
-    const began = moment();
+    await proceed();
+    const began = nextMoment();
     try {
       while (!stopped()) {
         const next = input.next();
@@ -54,7 +53,7 @@ export function pump<T>(
       }
     } catch (error) {
       // So that the source's own timeout is a failure for those who receive it.
-      judge(error, began);
+      noteThrown(error, began);
       stop(error);
     }
     await input.release();
@@ -69,6 +68,6 @@ export function pump<T>(
   if (source?.ended()) stop(source.reason());
   const unwatch = source?.ended() === false ? watch(source, () => stop(source.reason())) : null;
   if (running === 0) finish();
-  for (const input of inputs) new Task(() => move(input), NO_ARGUMENTS, undefined, name).start();
+  for (const input of inputs) move(input);
   return new Outlet(output, stop);
 }

@@ -7,7 +7,7 @@ import { promiseHooks } from "node:v8";
 import { isThenable } from "../runtime/arguments.js";
 import type { Clock } from "../runtime/clock.js";
 import type { FailureHolder, HoldMode, Hook } from "../runtime/hook.js";
-import type { Runnable } from "../runtime/run-queue.js";
+import type { Runnable } from "../runtime/flow.js";
 import { attachHook } from "../runtime/scheduler.js";
 import type { WaitKind } from "../runtime/wait-queue.js";
 import { Holds } from "./holds.js";

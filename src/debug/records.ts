@@ -2,7 +2,7 @@
 import type { Clock } from "../runtime/clock.js";
 import { realNow } from "../runtime/event-loop.js";
 import type { FailureHolder } from "../runtime/hook.js";
-import type { Runnable } from "../runtime/run-queue.js";
+import type { Runnable } from "../runtime/flow.js";
 import type { Stack } from "./stack.js";
 
 /** Takes over the clock and the scheduling of a group's goroutines. */

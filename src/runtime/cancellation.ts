@@ -51,15 +51,15 @@ let hot: SignalSource | undefined;
 class SignalSource implements CancelSource, QueueObserver {
   readonly waiters: WaitQueue = new WaitQueue(this);
   readonly endless = false;
-  private readonly knownSince = moment();
-  private listeningTo: AbortSignal | undefined = undefined;
-  private turn = 0;
-  private waitsInTurn = 0;
-  private error: unknown = undefined;
-  private readonly onAbort = (): void => {
+  readonly #knownSince = moment();
+  #listeningTo: AbortSignal | undefined = undefined;
+  #turn = 0;
+  #waitsInTurn = 0;
+  #error: unknown = undefined;
+  readonly #onAbort = (): void => {
     this.reason();
     endWaits([this]);
-    this.stopIfUnused();
+    this.#stopIfUnused();
   };
 
   constructor(readonly signal: AbortSignal) {}
@@ -75,8 +75,8 @@ class SignalSource implements CancelSource, QueueObserver {
   }
 
   reason(): unknown {
-    this.error ??= noteOrigin(this.errorFor(this.signal.reason), this.knownSince);
-    return this.error;
+    this.#error ??= noteOrigin(this.#errorFor(this.signal.reason), this.#knownSince);
+    return this.#error;
   }
 
   cause(): unknown {
@@ -85,36 +85,36 @@ class SignalSource implements CancelSource, QueueObserver {
   }
 
   joined(): void {
-    this.listeningTo ??= listen(this.signal, this.onAbort);
+    this.#listeningTo ??= listen(this.signal, this.#onAbort);
   }
 
   withdrawn(): void {
-    if (this.waiters.head !== undefined || this.waitsInTurn > HOT_WAITS) return;
+    if (this.waiters.head !== undefined || this.#waitsInTurn > HOT_WAITS) return;
     const turn = currentTurn();
-    this.waitsInTurn = turn === this.turn ? this.waitsInTurn + 1 : 1;
-    this.turn = turn;
-    if (this.waitsInTurn <= HOT_WAITS) {
-      this.stopIfUnused();
+    this.#waitsInTurn = turn === this.#turn ? this.#waitsInTurn + 1 : 1;
+    this.#turn = turn;
+    if (this.#waitsInTurn <= HOT_WAITS) {
+      this.#stopIfUnused();
       return;
     }
     hot = this;
-    afterTurn(() => this.coolDown());
+    afterTurn(() => this.#coolDown());
   }
 
-  private coolDown(): void {
+  #coolDown(): void {
     hot = undefined;
-    this.waitsInTurn = 0;
-    this.stopIfUnused();
+    this.#waitsInTurn = 0;
+    this.#stopIfUnused();
   }
 
-  private stopIfUnused(): void {
+  #stopIfUnused(): void {
     if (this.waiters.head !== undefined) return;
-    this.listeningTo?.removeEventListener("abort", this.onAbort);
-    this.listeningTo = undefined;
+    this.#listeningTo?.removeEventListener("abort", this.#onAbort);
+    this.#listeningTo = undefined;
   }
 
   /** Any other reason is wrapped, so that no error is excused for having been used as one. */
-  private errorFor(reason: Error | undefined): Error {
+  #errorFor(reason: Error | undefined): Error {
     if (reason?.name === "AbortError" || isTimeout(reason)) return reason;
     return new CanceledError(undefined, reason === undefined ? undefined : { cause: reason });
   }

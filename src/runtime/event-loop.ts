@@ -62,7 +62,7 @@ export function afterTurn(callback: () => void): void {
   }
 }
 
-/** From a microtask: calls `callback` as soon as the microtask queue is empty, if the host can. */
+/** From a microtask: calls `callback` once the microtask queue is empty, as soon as the host can. */
 export function afterMicrotasks(callback: () => void): void {
-  nextTick()?.(callback);
+  (nextTick() ?? afterTurn)(callback);
 }

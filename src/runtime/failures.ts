@@ -73,7 +73,7 @@ export function timeoutBehind(error: unknown): Error | undefined {
 
 /** Records that `timeout` comes from a context or a signal that has been known since `since`. */
 export function noteOrigin<E extends object>(timeout: E, since: number): E {
-  origins.set(timeout, Math.min(since, originOf(timeout)));
+  keepEarliest(origins, timeout, since);
   return timeout;
 }
 
@@ -103,8 +103,17 @@ export function neverQuiet<E>(error: E): E {
   return error;
 }
 
-/** Timeouts on which the goroutine that set them has failed. */
-const owned = /* @__PURE__ */ new WeakSet<object>();
+/** For each error, when the earliest function that has ended on it began. */
+const throwers = /* @__PURE__ */ new WeakMap<object, number>();
+
+/** Records that a function which `began` then has ended on `error`. */
+export function noteThrown(error: unknown, began: number): void {
+  if (Object(error) === error) keepEarliest(throwers, error as object, began);
+}
+
+function keepEarliest(moments: WeakMap<object, number>, error: object, when: number): void {
+  moments.set(error, Math.min(when, moments.get(error) ?? when));
+}
 
 /**
  * Whether a function may end on `error` in silence.
@@ -118,11 +127,13 @@ export function judge(error: unknown, began = Infinity, created = began): "quiet
   if (deciding === undefined) return "failure";
   for (let link = error as Error; link !== deciding; link = link.cause as Error) {
     if (alwaysFailures.has(link)) return "failure";
+    noteThrown(deciding, throwers.get(link) ?? Infinity);
   }
   if (!isTimeout(deciding)) return "quiet";
   const origin = originOf(deciding);
-  if (origin >= began) owned.add(deciding);
-  return origin >= began || (origin > created && owned.has(deciding)) ? "failure" : "quiet";
+  noteThrown(deciding, began);
+  const wasSomeonesOwn = origin >= (throwers.get(deciding) as number);
+  return origin >= began || (origin > created && wasSomeonesOwn) ? "failure" : "quiet";
 }
 
 /** Keeps `result`, which fails with `error`, from being reported as unhandled if that is quiet. */

@@ -1,5 +1,5 @@
 import type { Clock } from "./clock.js";
-import type { Runnable } from "./run-queue.js";
+import type { Runnable } from "./flow.js";
 import type { WaitKind } from "./wait-queue.js";
 
 /** How a lock is held: by one, by readers, or by counted permits. */

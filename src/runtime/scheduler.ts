@@ -3,24 +3,21 @@
  *
  * - A scheduling point spends one unit of credit and goes on at once (`runnext`), or else joins
  *   the current flow.
- * - Only a batch grants credit. The next is posted as a microtask, so it reads the clock after
- *   those who spent the last grant have had their turn.
- * - A stint lasts until the microtask queue is empty. Outside one, the current flow is `arrivals`.
- * - A slice is the stints between two turns of the event loop.
+ * - Only `dispatch` grants credit. It is a microtask, so it reads the clock after those who spent
+ *   the last grant have had their turn.
+ * - A stint serves one flow, until the microtask queue is empty.
+ * - A flow that has work left waits for a callback of its own from the event loop, so each gets one
+ *   slice a turn.
  */
 import { checkOptions, checkPositive } from "./arguments.js";
 import { afterMicrotasks, afterTurn, hasCheapTurns, realNow } from "./event-loop.js";
 import { isFake, isSinonFake } from "./fakes.js";
+import { Flow, type Runnable, TENURE } from "./flow.js";
 import { type Hook, hook, setHook } from "./hook.js";
-import { BATCH_TIME, MAX_BATCH, PATIENCE, Pace, SHORT_SLICE } from "./pace.js";
-import { type Runnable, RunQueue, TENURE } from "./run-queue.js";
+import { isLoaded, learn, overran, PATIENCE, pace, SHORT_SLICE } from "./pace.js";
 
 /** Asking for more with this much left spares a short pipeline the trip through the run queue. */
 const LOW_CREDIT = 2;
-/** Steps after which the accounts are done even if the clock stands still. */
-const MAX_UNCOUNTED = 512;
-/** Milliseconds charged for a step where the clock is coarse, or stands still as in workerd. */
-const LEAST_STEP = 2e-5;
 /**
  * Sinon's clock, which vitest and jest use, takes a turn of the event loop to mean that all is idle.
  * With the usual slice one slow moment would let it jump past a goroutine, and make a test flaky.
@@ -28,26 +25,27 @@ const LEAST_STEP = 2e-5;
 const FAKED_SLICE = 250;
 
 export const settled: Promise<void> = /* @__PURE__ */ Promise.resolve();
-const queue = /* @__PURE__ */ new RunQueue();
-const pace = /* @__PURE__ */ new Pace();
 
-/** What the user has set, if anything. */
+const global = /* @__PURE__ */ new Flow(TENURE);
+/** Old goroutines that fill each slice they get. Among the others they would leave those one step a slice. */
+const hogs = /* @__PURE__ */ new Flow(TENURE, global);
+/** The flows that the event loop is to come back to. */
+const waiting = /* @__PURE__ */ new Set<Flow>();
+
+/** The newest flow. Until its first turn, it takes what I/O and timers start or wake. */
+let arrivals: Flow | undefined;
+/** Whether the arrivals are this turn's second flow. */
+let split = false;
+/** Set during a stint. */
+let current: Flow | undefined;
 let timeSlice: number | undefined;
-/** An `exclusive` slice, under load, serves one flow and leaves the others to later turns. */
-let slice: "closed" | "shared" | "exclusive" = "closed";
-/**
- * Milliseconds `left` in the slice, and the time until which the accounts can wait. In an object,
- * since V8 boxes a fraction anew each time it is stored in a variable.
- */
-const budget = { left: 0, quickUntil: 0 };
-let inStint = false;
 let dispatchPending = false;
 /** What `shouldYield` last said in this batch. */
 let toldToYield: boolean | undefined;
 let credit = 0;
-/** Credit granted plus goroutines resumed, since the accounts were last done. */
+/** Credit granted plus goroutines resumed in this batch. */
 let granted = 0;
-/** `queued` is how many goroutines were left waiting at the last reading of the clock. */
+/** `queued` is how many goroutines this batch left waiting. */
 const counts = { turns: 0, switches: 0, preemptions: 0, queued: 0, runQueueWaitMs: 0 };
 
 /** True if the caller may settle its promise at once. */
@@ -60,15 +58,15 @@ export function spendCredit(): boolean {
 /** Queues a goroutine that was woken or spawned, or is out of credit. */
 export function schedule(runnable: Runnable): void {
   if (hook?.schedule(runnable)) return;
-  queue.current.heir.runnables.push(runnable);
+  (current ?? arrive()).heir.queue.push(runnable);
   requestDispatch();
 }
 
 /** Queues a goroutine that yields: behind everything else, unless it only heeds `shouldYield`. */
 export function scheduleYielding(runnable: Runnable): void {
   if (hook?.schedule(runnable)) return;
-  const { current, global, hogs } = queue;
-  (toldToYield ? (current.old ? hogs : current) : global).runnables.push(runnable);
+  const flow = current ?? arrive();
+  (toldToYield ? (flow.old ? hogs : flow) : global).queue.push(runnable);
   toldToYield &&= false;
   requestDispatch();
 }
@@ -77,93 +75,103 @@ export function scheduleYielding(runnable: Runnable): void {
  * True once the time slice is spent. In a CPU loop, write `if (shouldYield()) await gosched()`.
  */
 export function shouldYield(): boolean {
-  toldToYield = hook?.shouldYield() ?? sliceSpent();
+  toldToYield = hook?.shouldYield() ?? sliceSpent(current ?? arrive());
   return toldToYield;
+}
+
+function sliceSpent(flow: Flow): boolean {
+  return realNow() - flow.readAt >= flow.limit - flow.used;
 }
 
 /** A number that changes at the next turn of the event loop. */
 export function currentTurn(): number {
-  if (!inStint) requestDispatch();
+  current ?? arrive();
   return counts.turns;
 }
 
-function sliceSpent(): boolean {
-  if (!inStint) requestDispatch();
-  return realNow() - pace.readAt >= allowance();
+/** Begins a stint for what a callback of the event loop has brought. */
+function arrive(): Flow {
+  const now = realNow();
+  const sameTurn = arrivals?.turns === 0;
+  // A request must not queue behind a burst. But only once a turn, or a crowd would be many flows.
+  if (!arrivals || !sameTurn || (arrivals.spent && !split)) {
+    split = sameTurn;
+    arrivals = new Flow(0);
+    arrivals.limit = waiting.size > 0 ? SHORT_SLICE : (longSlice(now) ?? SHORT_SLICE);
+    awaitTurn(arrivals, now);
+  }
+  arrivals.readAt = now;
+  beginStint(arrivals);
+  return arrivals;
 }
 
-/** Milliseconds left to the current flow. What I/O brings does not wait for the next slice. */
-function allowance(): number {
-  const { current, arrivals } = queue;
-  return current === arrivals ? Math.max(budget.left, SHORT_SLICE - current.used) : budget.left;
+/** The length of a slice, unless the thread is loaded and may have short ones. */
+function longSlice(now: number): number | undefined {
+  if (isSinonFake(setTimeout)) return Math.max(timeSlice ?? 0, FAKED_SLICE);
+  return (
+    timeSlice ?? (isLoaded(now) && hasCheapTurns() && !isFake(setTimeout) ? undefined : TENURE)
+  );
+}
+
+function awaitTurn(flow: Flow, now: number): void {
+  if (!waiting.has(flow)) flow.readAt = now;
+  // Elsewhere it is posted again, since workerd drops what a request has posted once that is over.
+  else if (hasCheapTurns()) return;
+  waiting.add(flow);
+  const { turns } = flow;
+  afterTurn(() => turns === flow.turns && takeTurn(flow));
+}
+
+function takeTurn(flow: Flow): void {
+  endStint();
+  const now = realNow();
+  const waited = now - flow.readAt;
+  const rivals = waiting.size;
+  waiting.delete(flow);
+  flow.turns++;
+  counts.turns++;
+  if (flow.queue.length === 0) return;
+  counts.preemptions++;
+  counts.runQueueWaitMs += waited * flow.queue.length;
+  hook?.preempt();
+  const long = longSlice(now);
+  flow.limit = long ? flow.used + long / rivals : limitUnderLoad(flow, now, waited, rivals);
+  flow.readAt = now;
+  beginStint(flow);
+}
+
+/**
+ * Each fresh flow gets a whole slice, so the more requests are unfinished, the less of the thread
+ * goes to accepting new ones. Either queue gets at least a third of what the rest has taken.
+ */
+function limitUnderLoad(flow: Flow, now: number, waited: number, rivals: number): number {
+  // A request waits out a slice at each of its steps, so they are shorter while one is in flight.
+  const { readAt, queue } = arrivals as Flow;
+  const givesWay = now - readAt < 3 * SHORT_SLICE && (flow.old || queue.length === 0);
+  const slice = givesWay ? SHORT_SLICE / 5 : SHORT_SLICE;
+  const share = Math.min(waited / 3, TENURE);
+  if (!flow.old) return flow.used + Math.max(slice, share / rivals);
+  const part = Math.max(slice / rivals, share);
+  // Old work whose steps outlast their slice sits out some turns, while others can use them.
+  const overdraft = rivals > 1 ? Math.min(Math.max(flow.used - flow.limit, 0), 20 * part) : 0;
+  return flow.used + part - overdraft;
+}
+
+function beginStint(flow: Flow): void {
+  current = flow;
+  dispatchPending = true;
+  settled.then(firstDispatch);
+}
+
+function firstDispatch(): void {
+  afterMicrotasks(endStint);
+  dispatch();
 }
 
 function requestDispatch(): void {
   if (dispatchPending) return;
   dispatchPending = true;
-  if (inStint) {
-    settled.then(dispatch);
-    return;
-  }
-  inStint = true;
-  queue.chargeOutside(readClock());
-  if (slice === "closed") openSlice();
-  settled.then(beginStint);
-}
-
-function beginStint(): void {
-  afterMicrotasks(endStint);
-  dispatch();
-}
-
-function dispatch(): void {
-  dispatchPending = false;
-  // While steps are quick, a look at the clock is enough, and the accounts can wait.
-  const wanted = credit <= LOW_CREDIT || queue.current.length > 0;
-  if (wanted && granted < MAX_UNCOUNTED && realNow() < budget.quickUntil) {
-    grant(MAX_BATCH);
-    return;
-  }
-  if (granted > 0 && waitsForEachStint()) return;
-  endBatch();
-  if (mayChangeFlow()) queue.pick();
-  if (allowance() > 0) runBatch();
-  else if (!hasCheapTurns()) endStint();
-}
-
-function mayChangeFlow(): boolean {
-  return slice === "shared" && budget.left > 0;
-}
-
-/** Old work can wait until each step has truly ended. Fresh work must stay ahead of `nextTick`. */
-function waitsForEachStint(): boolean {
-  return pace.expectsLateWork && slice === "exclusive" && queue.current.old;
-}
-
-function runBatch(): void {
-  const { current } = queue;
-  const size = pace.wary ? 1 : current.batch;
-  const contested = mayChangeFlow() && queue.length > current.length;
-  if (size === MAX_BATCH && !contested)
-    budget.quickUntil = pace.readAt + Math.min(allowance(), BATCH_TIME);
-  grant(size);
-  counts.queued = queue.length;
-}
-
-function grant(size: number): void {
-  const flow = queue.current;
-  // Fresh work is of unknown weight, and may not get to its work for many microtasks.
-  const resumed = Math.min(flow.length, flow.old ? (size + 1) >> 1 : 1);
-  for (let i = 0; i < resumed; i++) flow.runnables.shift().resume();
-  const rest = hook === undefined ? size - resumed : 0;
-  granted += resumed + rest - credit;
-  credit = rest;
-  // A hog may be busy for the whole slice without a scheduling point, and must be charged for it.
-  if (flow === queue.hogs) return;
-  if (flow.length === 0 && !(mayChangeFlow() && queue.length > 0)) return;
-  const late = pace.expectsLateWork && flow.length > LOW_CREDIT && !waitsForEachStint();
-  if (late) dispatchAfter(PATIENCE);
-  else requestDispatch();
+  settled.then(dispatch);
 }
 
 function dispatchAfter(microtasks: number): void {
@@ -173,78 +181,68 @@ function dispatchAfter(microtasks: number): void {
   wait();
 }
 
-function readClock(): number {
-  const ms = pace.read(realNow());
-  counts.runQueueWaitMs += ms * counts.queued;
+function dispatch(): void {
+  dispatchPending = false;
+  const flow = current as Flow;
+  const { queue } = flow;
+  const late = pace.lateSteps > 0;
+  // Old work can wait until each step has truly ended. Fresh work must stay ahead of `nextTick`.
+  const stepwise = late && flow.old && !longSlice(flow.readAt);
+  if (stepwise && granted > 0) return;
+  const steps = granted - credit;
+  endBatch(flow);
+  if (flow.spent) {
+    if (!hasCheapTurns()) endStint();
+    return;
+  }
+  // Go's 61st tick.
+  if (hasYielders(flow) && (queue.length === 0 || counts.switches % 61 < steps))
+    flow.takeOver(global);
+
+  const size = late || pace.wariness > 0 ? 1 : flow.batch;
+  // Fresh work is of unknown weight, and may not get to its work for many microtasks.
+  const resumed = Math.min(queue.length, flow.old ? (size + 1) >> 1 : 1);
+  for (let i = 0; i < resumed; i++) queue.shift().resume();
+  granted = hook === undefined ? size : resumed;
+  credit = granted - resumed;
   counts.queued = queue.length;
-  return ms;
+  // A hog may be busy for the whole slice without a scheduling point, and must be charged for it.
+  if (flow === hogs) return;
+  if (late && !stepwise && queue.length > LOW_CREDIT) dispatchAfter(PATIENCE);
+  else if (queue.length > 0 || hasYielders(flow)) requestDispatch();
 }
 
-function endBatch(): number {
-  const flow = queue.current;
+/** Whether the global queue holds only what has yielded in this stint, and so need not wait a turn. */
+function hasYielders(flow: Flow): boolean {
+  return global.queue.length > 0 && flow.heir !== global && !waiting.has(global);
+}
+
+function endBatch(flow: Flow): number {
+  const now = realNow();
   const steps = granted - credit;
-  const ms = Math.max(readClock(), steps * LEAST_STEP);
+  // No step is quicker than 20 ns, though the clock may be coarse, or stand still as in workerd.
+  const ms = Math.max(now - flow.readAt, steps * 2e-5);
+  flow.readAt = now;
+  flow.used += ms;
+  learn(flow, steps, ms, toldToYield !== undefined);
   counts.switches += steps;
-  granted = credit = budget.quickUntil = 0;
-  budget.left -= ms;
-  if (steps > 0) flow.batch = pace.nextBatch(flow.batch, steps, ms);
-  queue.charge(steps, ms);
-  pace.learn(steps, ms);
-  pace.addLoad(ms, flow.used, toldToYield !== undefined);
+  counts.runQueueWaitMs += ms * counts.queued;
+  granted = credit = counts.queued = 0;
   toldToYield = undefined;
   return ms;
 }
 
 function endStint(): void {
-  if (!inStint) return;
-  pace.overran(endBatch());
-  inStint = false;
-  if (queue.current.length > 0 && allowance() > 0) {
-    requestDispatch();
+  const flow = current;
+  if (flow === undefined) return;
+  overran(endBatch(flow));
+  current = undefined;
+  if (flow.queue.length > 0 && !flow.spent) {
+    beginStint(flow);
     return;
   }
-  queue.endStint();
-  // Again, since workerd drops what a request has posted once that request is over.
-  if (queue.length > 0 && !hasCheapTurns()) closeSliceAfterTurn();
-}
-
-function openSlice(): void {
-  slice = pace.loaded && hasCheapTurns() && !isFake(setTimeout) ? "exclusive" : "shared";
-  const length =
-    timeSlice ?? (slice === "exclusive" ? Math.max(pace.shortSlice, queue.owed) : TENURE);
-  budget.left = isSinonFake(setTimeout) ? Math.max(length, FAKED_SLICE) : length;
-  closeSliceAfterTurn();
-}
-
-function closeSliceAfterTurn(): void {
-  const turn = counts.turns;
-  afterTurn(() => {
-    if (turn === counts.turns) closeSlice();
-  });
-}
-
-function closeSlice(): void {
-  endStint();
-  counts.turns++;
-  slice = "closed";
-  pace.turned(queue.arrivals.used > 0 && queue.arrivals.length === 0);
-  queue.beginTurn();
-  if (queue.length === 0) return;
-  counts.preemptions++;
-  hook?.preempt();
-  queue.pick();
-  requestDispatch();
-  // Unfinished requests pile up when they come faster than they end, so they get more of each turn.
-  const extraSlices = Math.min((queue.unfinished.length >> 3) ** 2, TENURE / SHORT_SLICE);
-  for (let i = 0; i < extraSlices; i++) afterTurn(serveAnotherFlow);
-}
-
-function serveAnotherFlow(): void {
-  if (slice !== "exclusive" || timeSlice !== undefined || inStint || queue.length === 0) return;
-  budget.left = SHORT_SLICE;
-  queue.beginTurn();
-  queue.pick();
-  requestDispatch();
+  if (flow.old && flow.heir !== global) global.takeOver(flow);
+  for (const next of [flow, global, hogs]) if (next.queue.length > 0) awaitTurn(next, flow.readAt);
 }
 
 /** Settings for {@link configure}. */
@@ -261,7 +259,9 @@ export function configure(options: SchedulerOptions): void {
   checkOptions(options, ["timeSlice"]);
   if (options.timeSlice === undefined) return;
   checkPositive("timeSlice", options.timeSlice);
-  budget.left = timeSlice = options.timeSlice;
+  timeSlice = options.timeSlice;
+  const flow = current ?? arrivals;
+  if (flow) flow.limit = flow.used + timeSlice;
 }
 
 export function attachHook(next: Hook | undefined): void {
@@ -274,9 +274,13 @@ export function schedulerCounts(): Record<
   "localQueue" | "globalQueue" | "switches" | "preemptions" | "runQueueWaitMs",
   number
 > {
+  let localQueue = 0;
+  for (const flow of new Set([...waiting, current])) {
+    if (flow && flow.heir !== global) localQueue += flow.queue.length;
+  }
   return {
-    localQueue: queue.localLength,
-    globalQueue: queue.length - queue.localLength,
+    localQueue,
+    globalQueue: global.queue.length + hogs.queue.length,
     switches: counts.switches + granted - credit,
     preemptions: counts.preemptions,
     runQueueWaitMs: counts.runQueueWaitMs,

@@ -113,7 +113,7 @@ test("the main entry loads no other entry's code", () => {
   const loaded = run(node, "loaded.cjs").trim().split("\n").slice(1);
   const files = loaded.map((path) => readFileSync(path, "utf8"));
   // The core is whole in one file, so no hot call goes through CommonJS getters.
-  const parts = ["Chan", "GoPool", "RunQueue", "Scope"].map((name) => `var ${name} = class`);
+  const parts = ["Chan", "GoPool", "Flow", "Scope"].map((name) => `var ${name} = class`);
   expect(files.filter((file) => parts.every((part) => file.includes(part)))).toHaveLength(1);
   expect(files.join("")).not.toMatch(/require\("node:|fake-timers|Recorder/);
 });

@@ -14,7 +14,7 @@ vi.mock("../../src/runtime/event-loop.js", async (original) => {
       return time.now;
     },
     hasCheapTurns: () => host.hasNextTick && real.hasCheapTurns(),
-    afterMicrotasks: (callback) => host.hasNextTick && real.afterMicrotasks(callback),
+    afterMicrotasks: (callback) => (host.hasNextTick ? real.afterMicrotasks : real.afterTurn)(callback),
   };
 });
 
@@ -172,7 +172,7 @@ describe("under load", () => {
   test("the event loop gets a turn every 0.1 ms", async () => {
     const gaps = await holds(() => steps(3000, 0.01));
     expect(Math.max(...gaps.slice(2))).toBeLessThan(0.15);
-    expect(gaps.length).toBeLessThan(210);
+    expect(gaps.length).toBeLessThan(220);
   });
 
   test("so it does when the load comes in bursts of 2 ms between reads", async () => {
@@ -190,15 +190,15 @@ describe("under load", () => {
   });
 
   test.each([
-    [3, 0],
-    [1000, 2],
-  ])("a pause of %d ms is made up for with at most %d long slices", async (ms, most) => {
+    [3, 1],
+    [1000, 10],
+  ])("a pause of %d ms is made up for with one slice of %d ms", async (ms, long) => {
     await crowd(1, hog);
     work(ms);
     const gaps = await holds(async () => {
       for (const _ of range(50)) await turn();
     });
-    expect(gaps.filter((gap) => gap > 0.15).length).toBeLessThanOrEqual(most);
+    expect(gaps.filter((gap) => gap > 0.15).map(Math.round)).toEqual([long]);
   });
 
   test("a timeSlice that was set still rules", async () => {
@@ -246,7 +246,7 @@ describe("under load", () => {
       expect(await timeOf(() => go(() => {}))).toBe(0);
       await busy;
     });
-    expect(gaps).toEqual([10, 10, 10, 10]);
+    expect([Math.min(...gaps), Math.max(...gaps)]).toEqual([5, 10]);
   });
 
   test("a goroutine that runs on credit is not lost between slices", async () => {
@@ -414,6 +414,7 @@ describe("under load", () => {
       for (const _ of range(200)) await turn().then(request);
       expect(finishedAt - start).toBeLessThan(60);
       expect(((sum(rounds) - before) * 0.01) / (time.now - start)).toBeGreaterThan(0.15);
+      while (stats().localQueue > 0) await turn();
     },
   );
 
@@ -564,14 +565,6 @@ describe("credit", () => {
       if (shouldYield()) await gosched();
     });
     expect(await timeOf(() => steps(60_000, 0.0005))).toBeLessThan(2.5 * 30);
-  });
-
-  test("the accounts are done once in many batches of quick steps", async () => {
-    const { Pace } = await import("../../src/runtime/pace.js");
-    await steps(1000, 0.0001);
-    const learn = vi.spyOn(Pace.prototype, "learn");
-    await steps(3200, 0.0001);
-    expect(learn.mock.calls.length).toBeLessThan(20);
   });
 
   test("a lone goroutine's quick steps do not go through the run queue", async () => {

@@ -1,0 +1,45 @@
+import { RingBuffer } from "./ring-buffer.js";
+
+/** A goroutine that is ready to go on. */
+export interface Runnable {
+  /** Settles the promise it awaits. No user code runs before this returns. */
+  resume(): void;
+}
+
+/** Milliseconds for which work keeps its place ahead of the global queue: Go's time slice. */
+export const TENURE = 10;
+
+/** A run queue, and the account of the time that its goroutines have had. */
+export class Flow {
+  readonly queue = new RingBuffer<Runnable>();
+  /** Takes what its goroutines start or wake. */
+  readonly heir: Flow;
+  /** Its slice is spent once `used` gets here. */
+  limit = 0;
+  /** When the clock was last read for it. */
+  readAt = 0;
+  /** How many scheduling points it may pass between readings. New work is of unknown weight. */
+  batch = 1;
+  /** How often the event loop has come back to it. */
+  turns = 0;
+
+  /** @param used Milliseconds that it has had the thread. */
+  constructor(
+    public used: number,
+    heir?: Flow,
+  ) {
+    this.heir = heir ?? this;
+  }
+
+  get old(): boolean {
+    return this.used >= TENURE;
+  }
+
+  get spent(): boolean {
+    return this.used >= this.limit;
+  }
+
+  takeOver({ queue }: Flow): void {
+    while (queue.length > 0) this.queue.push(queue.shift());
+  }
+}
