@@ -127,13 +127,6 @@ export class Channel<T> implements Case {
     return values;
   }
 
-  /** Empties the buffer, and changes the error that a closed channel gives. */
-  discard(error: unknown): void {
-    this.sharing?.before("receive");
-    while (this.buffer.length > 0) this.buffer.shift();
-    this.error = error;
-  }
-
   /** Sends `value` whatever the capacity, for a producer that must neither block nor lose it. */
   force(value: T): void {
     if (this.offer(value)) return;

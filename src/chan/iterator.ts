@@ -10,8 +10,8 @@ const asStep: Shape = (value, ok) => ({ value, done: !ok });
 /** Not a generator: its `return` would queue behind a pending `next`, which would take a value. */
 export class ChanIterator<T> implements AsyncIterableIterator<T>, Interruptible {
   readonly returnInterrupts = true;
-  private readonly exit = new WaitQueue();
-  private left = false;
+  readonly #exit = new WaitQueue();
+  #left = false;
 
   constructor(
     private readonly channel: Channel<T>,
@@ -19,12 +19,12 @@ export class ChanIterator<T> implements AsyncIterableIterator<T>, Interruptible 
   ) {}
 
   next(): Promise<IteratorResult<T>> {
-    return this.left ? this.return() : receive(this.channel, this.ctx, asStep, this.exit);
+    return this.#left ? this.return() : receive(this.channel, this.ctx, asStep, this.#exit);
   }
 
   return(value?: unknown): Promise<IteratorResult<T>> {
-    this.left = true;
-    wakeAll(this.exit, undefined, false);
+    this.#left = true;
+    wakeAll(this.#exit, undefined, false);
     return proceedWith({ value, done: true });
   }
 

@@ -2,7 +2,6 @@ import { badType } from "./arguments.js";
 import { CanceledError } from "./errors.js";
 import { afterTurn } from "./event-loop.js";
 import { isTimeout, moment, noteOrigin } from "./failures.js";
-import { RingBuffer } from "./ring-buffer.js";
 import { currentTurn } from "./scheduler.js";
 import { type CancelSource, endWaits, WATCHES, Wait } from "./wait.js";
 import { type QueueObserver, WaitQueue } from "./wait-queue.js";
@@ -52,10 +51,10 @@ class SignalSource implements CancelSource, QueueObserver {
   readonly waiters: WaitQueue = new WaitQueue(this);
   readonly endless = false;
   readonly #knownSince = moment();
-  #listeningTo: AbortSignal | undefined = undefined;
+  #listeningTo: AbortSignal | undefined;
   #turn = 0;
   #waitsInTurn = 0;
-  #error: unknown = undefined;
+  #error: unknown;
   readonly #onAbort = (): void => {
     this.reason();
     endWaits([this]);
@@ -148,17 +147,19 @@ export function findSource(value: unknown): CancelSource | undefined {
 
 /** Bounds the search in {@link meetReasons}. A listener on each would keep it, and its timer, alive. */
 const REMEMBERED_SIGNALS = 1024;
-const remembered = /* @__PURE__ */ new RingBuffer<WeakRef<AbortSignal>>();
+const remembered: WeakRef<AbortSignal>[] = [];
+let met = 0;
 
 function meet(signal: AbortSignal | undefined): CancelSource | undefined {
   if (signal === undefined) return undefined;
-  if (!signalSources.has(signal)) {
-    signalSources.set(signal, new SignalSource(signal));
-    if (remembered.length === REMEMBERED_SIGNALS) remembered.shift();
+  let source = signalSources.get(signal);
+  if (source === undefined) {
+    source = new SignalSource(signal);
+    signalSources.set(signal, source);
     // Older Cloudflare Workers have none.
-    if (globalThis.WeakRef) remembered.push(new WeakRef(signal));
+    if (globalThis.WeakRef) remembered[met++ % REMEMBERED_SIGNALS] = new WeakRef(signal);
   }
-  return signalSources.get(signal);
+  return source;
 }
 
 /** Tells without reading a key, which on some of a user's objects throws if it is missing. */
@@ -174,8 +175,8 @@ export function sourceAmong(arg: unknown): CancelSource | undefined {
 /** Asks those of `args` that have ended for their reason, and the signals lately met too. */
 export function meetReasons(args: readonly unknown[]): void {
   const sources = args.map(sourceAmong);
-  for (let i = 0; i < remembered.length; i++) {
-    const signal = remembered.at(i).deref();
+  for (const reference of remembered) {
+    const signal = reference.deref();
     if (signal?.aborted) sources.push(signalSources.get(signal));
   }
   for (const source of sources) {

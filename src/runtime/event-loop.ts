@@ -16,27 +16,16 @@ const nodeTimers = /* @__PURE__ */ globalThis.process?.getBuiltinModule?.("timer
 const inWorkerd = /* @__PURE__ */ (() =>
   globalThis.navigator?.userAgent === "Cloudflare-Workers")();
 
-/** Remembers the verdict on the last function seen, since these are asked at every turn. */
-/* @__NO_SIDE_EFFECTS__ */
-function unlessFake(): (post: Post | undefined) => Post | undefined {
-  let seen: Post | undefined;
-  let real: Post | undefined;
-  return (post) => {
-    if (post !== seen) real = post === undefined || isFake(post) ? undefined : post;
-    seen = post;
-    return real;
-  };
+function unlessFake(post: Post | undefined): Post | undefined {
+  return post === undefined || isFake(post) ? undefined : post;
 }
 
-const realImmediate = unlessFake();
-const realNextTick = unlessFake();
-
 function immediate(): Post | undefined {
-  return realImmediate(globalThis.setImmediate) ?? realImmediate(nodeTimers?.setImmediate);
+  return unlessFake(globalThis.setImmediate) ?? unlessFake(nodeTimers?.setImmediate);
 }
 
 function nextTick(): Post | undefined {
-  return inWorkerd ? undefined : realNextTick(globalThis.process?.nextTick);
+  return inWorkerd ? undefined : unlessFake(globalThis.process?.nextTick);
 }
 
 /** Whether a turn of the event loop is cheap, and the end of the microtask queue can be seen. */

@@ -11,7 +11,15 @@ export function isSinonFake(fn: object): boolean {
 /** `node:test` binds private methods, and Deno's `FakeTime` names its functions for what they are. */
 const FAKE_NAME = /^(bound #|fake[A-Z])/;
 
+/** Remembered, since the scheduler asks at every turn. */
+const verdicts = /* @__PURE__ */ new WeakMap<object, boolean>();
+
 export function isFake(fn: { name: string }): boolean {
-  // The last is a mock function, as are jest's legacy fake timers.
-  return isSinonFake(fn) || FAKE_NAME.test(fn.name) || "_isMockFunction" in fn;
+  let fake = verdicts.get(fn);
+  if (fake === undefined) {
+    // The last is a mock function, as are jest's legacy fake timers.
+    fake = isSinonFake(fn) || FAKE_NAME.test(fn.name) || "_isMockFunction" in fn;
+    verdicts.set(fn, fake);
+  }
+  return fake;
 }

@@ -10,18 +10,15 @@ export const PATIENCE = 128;
 /** Milliseconds after which load, or an overshoot, is forgotten however great it was. */
 const MEMORY = 100;
 
-/** In an object, since V8 boxes a fraction anew each time it is stored in a variable. */
-export const pace = {
-  /** Long work moves this ahead by 12 times what it takes, so bursts of over 8% of the time add up. */
-  busyUntil: 0,
-  /** Milliseconds of quick steps to take one at a time, since steps have lately turned slow. */
-  wariness: 0,
-  /** Quick steps to wait out one by one, since work has lately come long after its turn. */
-  lateSteps: 0,
-};
+/** Long work moves this ahead by 12 times what it takes, so bursts of over 8% of the time add up. */
+let busyUntil = 0;
+/** Milliseconds of quick steps to take one at a time, since steps have lately turned slow. */
+export let wariness = 0;
+/** Quick steps to wait out one by one, since work has lately come long after its turn. */
+export let lateSteps = 0;
 
 export function isLoaded(now: number): boolean {
-  return pace.busyUntil - now > MEMORY;
+  return busyUntil - now > MEMORY;
 }
 
 /** Learns from a batch in which `steps` took `ms`. It was `divisible` if it offered to yield. */
@@ -29,16 +26,16 @@ export function learn(flow: Flow, steps: number, ms: number, divisible: boolean)
   const { batch, readAt } = flow;
   // One slow step is no load, and short slices would not help with it.
   const work = flow.used > SHORT_SLICE ? Math.min(ms, divisible ? ms : TENURE / 5) : 0;
-  pace.busyUntil = Math.min(Math.max(pace.busyUntil, readAt - ms) + 12 * work, readAt + 2 * MEMORY);
+  busyUntil = Math.min(Math.max(busyUntil, readAt - ms) + 12 * work, readAt + 2 * MEMORY);
 
   // Among quick steps a slow batch may be a garbage collection, unless it is long.
   const slow = ms > 5 * SHORT_SLICE;
   if (slow && (batch < MAX_BATCH || isLong(ms))) {
-    pace.wariness = Math.min(pace.wariness + 5 * ms, 5 * MEMORY);
-  } else if (pace.wariness > 0) {
-    pace.wariness -= ms;
+    wariness = Math.min(wariness + 5 * ms, 5 * MEMORY);
+  } else if (wariness > 0) {
+    wariness -= ms;
   }
-  if (!slow && pace.lateSteps > 0) pace.lateSteps -= steps;
+  if (!slow && lateSteps > 0) lateSteps -= steps;
 
   if (steps === 0) return;
   // Doubling would overshoot, because a goroutine's work may come some microtasks after its turn.
@@ -48,7 +45,7 @@ export function learn(flow: Flow, steps: number, ms: number, divisible: boolean)
 
 /** A stint went on for `ms` after the dispatcher's last look. The guard costs about as much. */
 export function overran(ms: number): void {
-  if (isLong(ms)) pace.lateSteps = Math.min(ms, MEMORY) * PATIENCE;
+  if (isLong(ms)) lateSteps = Math.min(ms, MEMORY) * PATIENCE;
 }
 
 /** Longer than all but a few garbage collections. */

@@ -14,7 +14,7 @@ import { afterMicrotasks, afterTurn, hasCheapTurns, realNow } from "./event-loop
 import { isFake, isSinonFake } from "./fakes.js";
 import { Flow, type Runnable, TENURE } from "./flow.js";
 import { type Hook, hook, setHook } from "./hook.js";
-import { isLoaded, learn, overran, PATIENCE, pace, SHORT_SLICE } from "./pace.js";
+import { isLoaded, lateSteps, learn, overran, PATIENCE, SHORT_SLICE, wariness } from "./pace.js";
 
 /** Asking for more with this much left spares a short pipeline the trip through the run queue. */
 const LOW_CREDIT = 2;
@@ -45,8 +45,14 @@ let toldToYield: boolean | undefined;
 let credit = 0;
 /** Credit granted plus goroutines resumed in this batch. */
 let granted = 0;
-/** `queued` is how many goroutines this batch left waiting. */
-const counts = { turns: 0, switches: 0, preemptions: 0, queued: 0, runQueueWaitMs: 0 };
+
+// For `stats` and `currentTurn`. They decide nothing.
+let turns = 0;
+let switches = 0;
+let preemptions = 0;
+let runQueueWaitMs = 0;
+/** How many goroutines this batch left waiting. */
+let queued = 0;
 
 /** True if the caller may settle its promise at once. */
 export function spendCredit(): boolean {
@@ -86,7 +92,7 @@ function sliceSpent(flow: Flow): boolean {
 /** A number that changes at the next turn of the event loop. */
 export function currentTurn(): number {
   current ?? arrive();
-  return counts.turns;
+  return turns;
 }
 
 /** Begins a stint for what a callback of the event loop has brought. */
@@ -114,25 +120,31 @@ function longSlice(now: number): number | undefined {
 }
 
 function awaitTurn(flow: Flow, now: number): void {
-  if (!waiting.has(flow)) flow.readAt = now;
-  // Elsewhere it is posted again, since workerd drops what a request has posted once that is over.
-  else if (hasCheapTurns()) return;
+  if (waiting.has(flow)) return;
   waiting.add(flow);
-  const { turns } = flow;
-  afterTurn(() => turns === flow.turns && takeTurn(flow));
+  flow.readAt = now;
+  postTurn(flow);
+}
+
+function postTurn(flow: Flow): void {
+  const posted = flow.turns;
+  afterTurn(() => posted === flow.turns && takeTurn(flow));
 }
 
 function takeTurn(flow: Flow): void {
-  endStint();
+  if (current !== undefined) {
+    endBatch(current);
+    endStint(current);
+  }
   const now = realNow();
   const waited = now - flow.readAt;
   const rivals = waiting.size;
   waiting.delete(flow);
   flow.turns++;
-  counts.turns++;
+  turns++;
   if (flow.queue.length === 0) return;
-  counts.preemptions++;
-  counts.runQueueWaitMs += waited * flow.queue.length;
+  preemptions++;
+  runQueueWaitMs += waited * flow.queue.length;
   hook?.preempt();
   const long = longSlice(now);
   flow.limit = long ? flow.used + long / rivals : limitUnderLoad(flow, now, waited, rivals);
@@ -159,13 +171,21 @@ function limitUnderLoad(flow: Flow, now: number, waited: number, rivals: number)
 
 function beginStint(flow: Flow): void {
   current = flow;
-  dispatchPending = true;
-  settled.then(firstDispatch);
+  settled.then(awaitQuiet);
+  requestDispatch();
 }
 
-function firstDispatch(): void {
-  afterMicrotasks(endStint);
-  dispatch();
+function awaitQuiet(): void {
+  afterMicrotasks(onQuiet);
+}
+
+/** The microtask queue has emptied, though an earlier `nextTick` callback may have added to it. */
+function onQuiet(): void {
+  const flow = current;
+  if (flow === undefined) return;
+  overran(endBatch(flow));
+  if (dispatchPending || (flow.queue.length > 0 && !flow.spent)) beginStint(flow);
+  else endStint(flow);
 }
 
 function requestDispatch(): void {
@@ -185,27 +205,30 @@ function dispatch(): void {
   dispatchPending = false;
   const flow = current as Flow;
   const { queue } = flow;
-  const late = pace.lateSteps > 0;
+  const late = lateSteps > 0;
   // Old work can wait until each step has truly ended. Fresh work must stay ahead of `nextTick`.
   const stepwise = late && flow.old && !longSlice(flow.readAt);
   if (stepwise && granted > 0) return;
   const steps = granted - credit;
   endBatch(flow);
-  if (flow.spent) {
-    if (!hasCheapTurns()) endStint();
+  // Go's 61st tick.
+  const tick = queue.length === 0 || switches % 61 < steps;
+  if (tick && !flow.spent && hasYielders(flow)) flow.takeOver(global);
+  if ((flow.spent || (queue.length === 0 && global.queue.length > 0)) && !hasCheapTurns()) {
+    // Again, since workerd drops what a request has posted once that request is over.
+    for (const other of waiting) postTurn(other);
+    endStint(flow);
     return;
   }
-  // Go's 61st tick.
-  if (hasYielders(flow) && (queue.length === 0 || counts.switches % 61 < steps))
-    flow.takeOver(global);
+  if (flow.spent) return;
 
-  const size = late || pace.wariness > 0 ? 1 : flow.batch;
+  const size = late || wariness > 0 ? 1 : flow.batch;
   // Fresh work is of unknown weight, and may not get to its work for many microtasks.
   const resumed = Math.min(queue.length, flow.old ? (size + 1) >> 1 : 1);
   for (let i = 0; i < resumed; i++) queue.shift().resume();
   granted = hook === undefined ? size : resumed;
   credit = granted - resumed;
-  counts.queued = queue.length;
+  queued = queue.length;
   // A hog may be busy for the whole slice without a scheduling point, and must be charged for it.
   if (flow === hogs) return;
   if (late && !stepwise && queue.length > LOW_CREDIT) dispatchAfter(PATIENCE);
@@ -225,22 +248,15 @@ function endBatch(flow: Flow): number {
   flow.readAt = now;
   flow.used += ms;
   learn(flow, steps, ms, toldToYield !== undefined);
-  counts.switches += steps;
-  counts.runQueueWaitMs += ms * counts.queued;
-  granted = credit = counts.queued = 0;
+  switches += steps;
+  runQueueWaitMs += ms * queued;
+  granted = credit = queued = 0;
   toldToYield = undefined;
   return ms;
 }
 
-function endStint(): void {
-  const flow = current;
-  if (flow === undefined) return;
-  overran(endBatch(flow));
+function endStint(flow: Flow): void {
   current = undefined;
-  if (flow.queue.length > 0 && !flow.spent) {
-    beginStint(flow);
-    return;
-  }
   if (flow.old && flow.heir !== global) global.takeOver(flow);
   for (const next of [flow, global, hogs]) if (next.queue.length > 0) awaitTurn(next, flow.readAt);
 }
@@ -281,8 +297,8 @@ export function schedulerCounts(): Record<
   return {
     localQueue,
     globalQueue: global.queue.length + hogs.queue.length,
-    switches: counts.switches + granted - credit,
-    preemptions: counts.preemptions,
-    runQueueWaitMs: counts.runQueueWaitMs,
+    switches: switches + granted - credit,
+    preemptions,
+    runQueueWaitMs,
   };
 }

@@ -59,10 +59,10 @@ export class Pool<T> {
 
   #sweep(now: number): void {
     this.#dropUntil(now);
-    if (this.#idle.length > 0) this.#alarm?.set(this.#idle.peek().dropAt - now, now);
+    if (this.#idle.length > 0) this.#alarm?.set(this.#idle.at(0).dropAt - now, now);
   }
 
   #dropUntil(time: number): void {
-    while (this.#idle.length > 0 && this.#idle.peek().dropAt <= time) this.#idle.shift();
+    while (this.#idle.length > 0 && this.#idle.at(0).dropAt <= time) this.#idle.shift();
   }
 }

@@ -37,6 +37,7 @@ class Line {
   readonly tasks = new WaitQueue<number>();
   /** Apart, so that the newest task which may be turned away is found at once. */
   guaranteed: WaitQueue<number> | undefined = undefined;
+  length = 0;
   positionInTenant = ABSENT;
   positionInDisplaceable = ABSENT;
 
@@ -163,11 +164,17 @@ export class Backlog {
   changed(line: Line, change: 1 | -1): void {
     const { tenant } = line;
     this.length += change;
-    if (line.oldest === undefined) {
+    line.length += change;
+    this.displaceable?.update(line, line.positionInDisplaceable, line.tasks.length > 0);
+    if (line.length === 0) {
       tenant.lines.remove(line.positionInTenant);
       tenant.byPriority?.delete(line.priority);
+    } else if (line.length > change) {
+      // It neither began nor ceased to wait, so no heap changes.
+      tenant.waiting += change;
+      if (tenant.position !== ABSENT) this.eligible += change;
+      return;
     }
-    this.displaceable?.update(line, line.positionInDisplaceable, line.tasks.length > 0);
     this.adjust(tenant, 0, change);
   }
 

@@ -60,6 +60,8 @@ export class Batcher<T, R = void> implements AsyncDisposable {
   #lingering: Alarm | undefined;
   /** Items that are due by then have lingered long enough. */
   #dueBy = -Infinity;
+  /** Whether an item that can be cancelled has waited, so that any later one may become the oldest. */
+  #mayShift = false;
   #closed = false;
 
   /**
@@ -100,7 +102,10 @@ export class Batcher<T, R = void> implements AsyncDisposable {
       if (this.#items.length >= this.#maxWaiting + (freeSlots && freeSlots * this.#size)) {
         throw new PoolFullError("batcher is full");
       }
-      const dueAt = this.#linger > 0 ? currentClock().now() + this.#linger : -Infinity;
+      // The clock costs a fifth of an item, and only one that may come to lead a batch needs it.
+      const mayLead = this.#mayShift || this.#items.length % this.#size === 0;
+      const dueAt = mayLead && this.#linger > 0 ? currentClock().now() + this.#linger : -Infinity;
+      this.#mayShift ||= source?.endless === false;
       const result = new Wait<R>().join(this.#items, item, dueAt).park(ADDING, source);
       this.#advance();
       return result;
@@ -173,6 +178,7 @@ export class Batcher<T, R = void> implements AsyncDisposable {
     if (this.#items.head !== undefined) return;
     this.#lingering?.clear();
     this.#dueBy = -Infinity;
+    this.#mayShift = false;
   }
 
   #run(batch: Ticket, ctx: Context): unknown {

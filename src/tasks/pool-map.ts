@@ -173,7 +173,10 @@ export class PoolMap<T, R> implements AsyncIterableIterator<R> {
     this.abandoned = true;
     this.stop(failure);
     this.failure = failure;
-    this.results.discard(failure);
+    const { results } = this;
+    while (results.buffer.length > 0) results.buffer.shift();
+    // It may have closed already.
+    results.error = failure;
   }
 
   private stopWithOuter(): void {

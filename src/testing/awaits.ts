@@ -134,7 +134,7 @@ export class Awaits {
     this.lines.set(promise, line);
     step.run = () => {
       line.shift();
-      if (line.length > 0) this.host.offer(line.peek());
+      if (line.length > 0) this.host.offer(line.at(0));
       release();
     };
     line.push(step);

@@ -156,9 +156,10 @@ test("an endless source with an endless buffer lets the event loop turn", async 
   const [source, seen] = counting();
   const [ctx, cancel] = withCancel(background());
   const ch = Chan.from(source, { capacity: Infinity, ctx });
+  await ch.recv();
   setImmediate(cancel);
   await settle();
-  expect(seen).toEqual({ pulled: ch.len, released: 1 });
+  expect(seen).toEqual({ pulled: ch.len + 1, released: 1 });
 });
 
 test("channels that have ended leave nothing on a long-lived context", async () => {

@@ -94,15 +94,13 @@ test("a service bundles as ESM with no further setting", () => {
   expect(run(node, "out/service.js")).toContain("(named)");
 });
 
-test("Chan and select alone come to at most 10 KB gzipped, for a browser, and work", () => {
+test("Chan and select alone come to at most 8 KB gzipped, for a browser, and work", () => {
   write({
     "small.js":
       'import { Chan, select } from "gopark"; const a = new Chan(); a.send(1); select({ a }).then((r) => console.log(r.value));',
   });
   bundle("small.js", "out/small.js", "--minify", "--format=esm");
-  expect(gzipSync(readFileSync(join(folder, "out/small.js"))).length).toBeLessThanOrEqual(
-    10 * 1024,
-  );
+  expect(gzipSync(readFileSync(join(folder, "out/small.js"))).length).toBeLessThanOrEqual(8192);
   expect(run(node, "out/small.js")).toBe("1\n");
 });
 

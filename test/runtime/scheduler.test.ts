@@ -14,7 +14,8 @@ vi.mock("../../src/runtime/event-loop.js", async (original) => {
       return time.now;
     },
     hasCheapTurns: () => host.hasNextTick && real.hasCheapTurns(),
-    afterMicrotasks: (callback) => (host.hasNextTick ? real.afterMicrotasks : real.afterTurn)(callback),
+    afterMicrotasks: (callback) =>
+      (host.hasNextTick ? real.afterMicrotasks : real.afterTurn)(callback),
   };
 });
 
@@ -228,6 +229,17 @@ describe("under load", () => {
     expect(turned).toBe(true);
   });
 
+  test("a yield goes on although the host has dropped the turn of earlier work", async () => {
+    host.hasNextTick = false;
+    globalThis.setImmediate = () => {};
+    const stranded = steps(11, 1);
+    await plainAwaits(200);
+    await readyCall();
+    globalThis.setImmediate = setImmediate;
+    await Promise.all([gosched(), stranded]);
+    expect(stats()).toMatchObject({ localQueue: 0, globalQueue: 0 });
+  });
+
   test("a turn that the host has dropped does not stop later work", async () => {
     host.hasNextTick = false;
     const { setImmediate: real } = globalThis;
@@ -419,6 +431,7 @@ describe("under load", () => {
   );
 
   test("under any fake timers, slices stay long", async () => {
+    await idle(0);
     const faked = vi.spyOn(globalThis, "setTimeout");
     onTestFinished(() => faked.mockRestore());
     expect(await holds(() => steps(30, 1))).toEqual([10, 10, 10]);
@@ -574,6 +587,16 @@ describe("credit", () => {
       expect(stats().localQueue).toBe(0);
       await step;
     }
+  });
+
+  test("a nextTick callback may spend what a stint has left", async () => {
+    const ch = new Chan(Infinity);
+    for (const count of range(40)) {
+      process.nextTick(() => range(count).map((value) => ch.send(value)));
+      await steps(1000);
+      await idle(0);
+    }
+    expect(ch.len).toBe(sum(range(40)));
   });
 
   test("a burst of wake-ups goes through the queue, not all into the microtask queue", async () => {

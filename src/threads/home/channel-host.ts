@@ -68,7 +68,7 @@ function recvMany(channel: Channel<unknown>, max: number, ctx: Context): Promise
     if (head === undefined) return ok ? [first] : [];
     const values = [head];
     while (values.length < max && channel.hasValue()) {
-      const next = tryPack(buffer.length > 0 ? buffer.peek() : senders.head?.value);
+      const next = tryPack(buffer.length > 0 ? buffer.at(0) : senders.head?.value);
       if (next === undefined) break;
       channel.take();
       values.push(next);

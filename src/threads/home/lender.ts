@@ -54,7 +54,7 @@ export class Lender {
     for (this.update(); this.copies.length > 0; this.update()) {
       const { head } = this;
       if (Atomics.compareExchange(cells, LOAN_HEAD, head, head + 1) !== head) continue;
-      const copy = this.copies.peek();
+      const copy = this.copies.at(0);
       this.dropTo(head + 1);
       return copy;
     }

@@ -1,6 +1,7 @@
 /** A worker's face of a channel that stays at home. It asks home only where no short cut works. */
 import { prepareCase } from "../../chan/cases.js";
 import { checkValue, selected } from "../../chan/channel.js";
+import type { Interruptible } from "../../chan/pull.js";
 import { type Remote, remoteSelect } from "../../chan/remote.js";
 import type { Received, RecvChan, SendCase, SendChan } from "../../chan/types.js";
 import { background, withCancel } from "../../context/derive.js";
@@ -82,7 +83,8 @@ export class CrossedChan implements RecvChan<unknown>, SendChan<unknown>, Remote
   values(ctx?: Ctx): AsyncIterableIterator<unknown> {
     if (ctx !== undefined) sourceOf(ctx);
     const [exit, leave] = withCancel(background());
-    const iterator: AsyncIterableIterator<unknown> = {
+    const iterator: AsyncIterableIterator<unknown> & Interruptible = {
+      returnInterrupts: true,
       next: () =>
         exit.err()
           ? proceedWith(stepOf(undefined, false))
