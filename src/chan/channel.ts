@@ -9,8 +9,8 @@
 import { isThenable } from "../runtime/arguments.js";
 import { Panic } from "../runtime/errors.js";
 import { RingBuffer } from "../runtime/ring-buffer.js";
-import { failAll, type Wait, wake, wakeAll } from "../runtime/wait.js";
-import { type QueueObserver, WaitQueue } from "../runtime/wait-queue.js";
+import { failAll, type Wait, wake, wakeAll, wakeInTurn } from "../runtime/wait.js";
+import { type QueueObserver, type Waiter, WaitQueue } from "../runtime/wait-queue.js";
 
 /** What {@link Channel.take} gives when no value moved. */
 export const BLOCKED: unique symbol = Symbol();
@@ -32,6 +32,14 @@ export type OverflowPolicy = <T>(channel: Channel<T>, value: T) => void;
 
 /** Never written to: unbuffered channels share it. */
 const NO_BUFFER = /* @__PURE__ */ new RingBuffer<never>();
+
+let handOffs = 0;
+
+/** A pair in lockstep would block at every value, so now and then the sender gets a step ahead. */
+function wakeBehindSender(receiver: Waiter, value: unknown): void {
+  if (++handOffs % 32 === 0) wakeInTurn(receiver, value);
+  else wake(receiver, value);
+}
 
 export function checkValue(value: unknown): void {
   if (!isThenable(value)) return;
@@ -83,14 +91,19 @@ export class Channel<T> implements Case {
     this.sharing?.before("send");
     if (this.closed) throw new Panic("send on closed channel");
     const receiver = this.receivers.head;
-    if (receiver !== undefined) wake(receiver, value);
-    else if (this.buffer.length < this.capacity) this.buffer.push(value);
+    if (receiver === undefined) return this.capacity > 0 && this.store(value);
+    if (this.capacity > 0) wakeBehindSender(receiver, value);
+    else wake(receiver, value);
+    return true;
+  }
+
+  private store(value: T): boolean {
+    if (this.buffer.length < this.capacity) this.buffer.push(value);
     else if (this.overflow === undefined) return false;
     else this.overflow(this, value);
     return true;
   }
 
-  /** Whether {@link take} would give a value. */
   hasValue(): boolean {
     return this.buffer.length > 0 || this.senders.head !== undefined;
   }

@@ -30,7 +30,7 @@ export function learn(flow: Flow, steps: number, ms: number, divisible: boolean)
 
   // Among quick steps a slow batch may be a garbage collection, unless it is long.
   const slow = ms > 5 * SHORT_SLICE;
-  if (slow && (batch < MAX_BATCH || isLong(ms))) {
+  if (slow && (batch < MAX_BATCH / 4 || isLong(ms))) {
     wariness = Math.min(wariness + 5 * ms, 5 * MEMORY);
   } else if (wariness > 0) {
     wariness -= ms;
