@@ -3,6 +3,7 @@ export const ABSENT = -1;
 
 /** A binary heap. Items that remember their position can be moved or removed in logarithmic time. */
 export class Heap<T> {
+  first: T | undefined = undefined;
   private readonly items: T[] = [];
 
   /** @param placed Hears of each item's new position. */
@@ -13,10 +14,6 @@ export class Heap<T> {
 
   get length(): number {
     return this.items.length;
-  }
-
-  get first(): T | undefined {
-    return this.items[0];
   }
 
   push(item: T): void {
@@ -35,6 +32,8 @@ export class Heap<T> {
     if (position < items.length) {
       items[position] = last;
       this.reorder(position);
+    } else if (position === 0) {
+      this.first = undefined;
     }
     this.placed?.(removed, ABSENT);
     return removed;
@@ -74,6 +73,7 @@ export class Heap<T> {
 
   private put(item: T, position: number): void {
     this.items[position] = item;
+    if (position === 0) this.first = item;
     this.placed?.(item, position);
   }
 }

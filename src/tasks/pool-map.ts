@@ -134,8 +134,10 @@ export class PoolMap<T, R> implements AsyncIterableIterator<R> {
         const next = this.items.next();
         const step = isThenable(next) ? await next : next;
         if (step.done || this.stopped) break;
-        this.submit(step.value);
-        if (!spendCredit()) await proceed();
+        const onCredit = spendCredit();
+        // Until one has ended, the credit says nothing of how long these tasks take.
+        this.submit(step.value, onCredit && this.emitted > 0);
+        if (!onCredit) await proceed();
       }
     } catch (error) {
       // What was pulled goes on. If one of those fails, that comes first, as it would in a loop.
@@ -145,7 +147,7 @@ export class PoolMap<T, R> implements AsyncIterableIterator<R> {
     this.oneLessBusy();
   }
 
-  private submit(item: T): void {
+  private submit(item: T, onCredit: boolean): void {
     const { fn, args } = this;
     const source = this.admit(args[0]);
     // The run may stop between a task's getting its slot and its start.
@@ -153,7 +155,7 @@ export class PoolMap<T, R> implements AsyncIterableIterator<R> {
     const ticket = new ItemTicket(body, args, this.supervisor as Supervisor<Ticket>, this.name);
     ticket.index = this.pulled++;
     this.busy++;
-    this.slots.submit(ticket, source, this.rank);
+    this.slots.submit(ticket, source, this.rank, onCredit);
   }
 
   private emit(index: number, result: unknown): void {

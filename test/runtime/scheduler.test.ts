@@ -458,6 +458,9 @@ describe("overshoot", () => {
       const pool = new GoPool(100);
       return Promise.all(range(500).map(() => pool.run(async () => work(2))));
     },
+    async "a map of 500 tasks of 2 ms"() {
+      for await (const _ of new GoPool(100).map(range(500), () => work(2)));
+    },
     async "a close that wakes 500 tasks of 2 ms"() {
       const ch = new Chan();
       const woken = range(500).map(() => ch.recv().then(() => work(2)));
