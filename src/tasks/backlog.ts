@@ -10,6 +10,9 @@ import { ABSENT, Heap } from "../runtime/heap.js";
 import { type Waiter, WaitQueue } from "../runtime/wait-queue.js";
 import type { Ticket, Timing } from "./ticket.js";
 
+/** A tenant keeps this many lines although they are empty, since most use a few priorities over and over. */
+const KEPT_LINES = 16;
+
 /** The tasks of one key. */
 export class Tenant {
   held = 0;
@@ -125,6 +128,7 @@ export class Backlog {
   /** @param guaranteed It is never turned away. The key of its place says so. */
   add(ticket: Ticket, tenant: Tenant, priority: number, guaranteed: boolean): void {
     const line = tenant.lineAt(priority) ?? this.openLine(tenant, priority);
+    if (line.length === 0) tenant.lines.push(line);
     if (guaranteed) line.guaranteed ??= new WaitQueue();
     ticket.join(
       guaranteed ? (line.guaranteed as WaitQueue<number>) : line.tasks,
@@ -168,7 +172,7 @@ export class Backlog {
     this.displaceable?.update(line, line.positionInDisplaceable, line.tasks.length > 0);
     if (line.length === 0) {
       tenant.lines.remove(line.positionInTenant);
-      tenant.byPriority?.delete(line.priority);
+      if ((tenant.byPriority?.size ?? 0) > KEPT_LINES) tenant.byPriority?.delete(line.priority);
     } else if (line.length > change) {
       // It neither began nor ceased to wait, so no heap changes.
       tenant.waiting += change;
@@ -183,7 +187,6 @@ export class Backlog {
     const { first } = tenant.lines;
     if (first !== undefined) tenant.byPriority ??= new Map([[first.priority, first]]);
     tenant.byPriority?.set(priority, line);
-    tenant.lines.push(line);
     return line;
   }
 
