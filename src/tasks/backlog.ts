@@ -58,6 +58,11 @@ class Line {
       : task;
   }
 
+  guaranteedTasks(): WaitQueue<number> {
+    this.guaranteed ??= new WaitQueue();
+    return this.guaranteed;
+  }
+
   left(ticket: Ticket): void {
     this.backlog.changed(this, -1);
     if (ticket.timing !== undefined && ticket.tenant === undefined)
@@ -128,15 +133,9 @@ export class Backlog {
   /** @param guaranteed It is never turned away. The key of its place says so. */
   add(ticket: Ticket, tenant: Tenant, priority: number, guaranteed: boolean): void {
     const line = tenant.lineAt(priority) ?? this.openLine(tenant, priority);
-    if (line.length === 0) tenant.lines.push(line);
-    if (guaranteed) line.guaranteed ??= new WaitQueue();
-    ticket.join(
-      guaranteed ? (line.guaranteed as WaitQueue<number>) : line.tasks,
-      this.arrivals++,
-      guaranteed,
-    );
+    const queue = guaranteed ? line.guaranteedTasks() : line.tasks;
+    ticket.join(queue, this.arrivals++, guaranteed);
     ticket.line = line;
-    if (tenant.waiting === 0) tenant.turn = ++this.turns;
     this.changed(line, 1);
   }
 
@@ -170,15 +169,22 @@ export class Backlog {
     this.length += change;
     line.length += change;
     this.displaceable?.update(line, line.positionInDisplaceable, line.tasks.length > 0);
-    if (line.length === 0) {
-      tenant.lines.remove(line.positionInTenant);
-      if ((tenant.byPriority?.size ?? 0) > KEPT_LINES) tenant.byPriority?.delete(line.priority);
-    } else if (line.length > change) {
-      // It neither began nor ceased to wait, so no heap changes.
-      tenant.waiting += change;
-      if (tenant.position !== ABSENT) this.eligible += change;
+    if (line.length === 0 || line.length === change) {
+      this.beganOrCeased(line, change);
       return;
     }
+    tenant.waiting += change;
+    if (tenant.position !== ABSENT) this.eligible += change;
+  }
+
+  /** Only then does a tenant's heap change, or its place among the others. */
+  private beganOrCeased(line: Line, change: 1 | -1): void {
+    const { tenant } = line;
+    const { lines, byPriority } = tenant;
+    if (tenant.waiting === 0) tenant.turn = ++this.turns;
+    lines.update(line, line.positionInTenant, change === 1);
+    if (change === -1 && byPriority && byPriority.size > KEPT_LINES)
+      byPriority.delete(line.priority);
     this.adjust(tenant, 0, change);
   }
 

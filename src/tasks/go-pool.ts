@@ -80,6 +80,12 @@ function checkPriority(priority: number | undefined): void {
   throw badNumber("priority", "a number", priority);
 }
 
+function checkRunOptions(options: RunOptions): RunOptions {
+  checkOptions(options, RUN_OPTIONS);
+  checkPriority(options.priority);
+  return options;
+}
+
 /** Whatever is neither options nor a `ctx` is then refused as a `ctx`. */
 function isOptions(given: Ctx | RunOptions): given is RunOptions {
   if (typeof given !== "object" || given === null || mayBeCtx(given)) return false;
@@ -148,14 +154,9 @@ export class GoPool implements AsyncDisposable {
   tryRun<R>(fn: (ctx: Context) => R, options?: Ctx | RunOptions): Promise<Awaited<R>> | undefined {
     try {
       checkFunction("fn", fn);
-      let ctx = options as Ctx | undefined;
-      let rank: Rank = PLAIN;
-      if (options !== undefined && isOptions(options)) {
-        checkOptions(options, RUN_OPTIONS);
-        checkPriority(options.priority);
-        ctx = options.ctx;
-        rank = options;
-      }
+      const ranked = options !== undefined && isOptions(options);
+      const rank: Rank = ranked ? checkRunOptions(options) : PLAIN;
+      const ctx = ranked ? options.ctx : options;
       const source = this.#admissible(ctx);
       const slots = this.#slots;
       if (!slots.makeRoom(rank)) return undefined;
