@@ -104,10 +104,6 @@ export class Channel<T> implements Case {
     return true;
   }
 
-  hasValue(): boolean {
-    return this.buffer.length > 0 || this.senders.head !== undefined;
-  }
-
   /** Receives unless that would block. Throws the error that the channel was closed with. */
   take(): T | typeof BLOCKED | typeof CLOSED {
     this.sharing?.before("receive");
@@ -148,7 +144,7 @@ export class Channel<T> implements Case {
   }
 
   ready(): boolean {
-    return this.hasValue() || this.closed;
+    return this.buffer.length > 0 || this.senders.head !== undefined || this.closed;
   }
 
   run(key: unknown): unknown {

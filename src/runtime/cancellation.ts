@@ -74,7 +74,7 @@ class SignalSource implements CancelSource, QueueObserver {
   }
 
   reason(): unknown {
-    this.#error ??= noteOrigin(this.#errorFor(this.signal.reason), this.#knownSince);
+    this.#error ??= noteOrigin(errorFor(this.signal.reason), this.#knownSince);
     return this.#error;
   }
 
@@ -111,12 +111,12 @@ class SignalSource implements CancelSource, QueueObserver {
     this.#listeningTo?.removeEventListener("abort", this.#onAbort);
     this.#listeningTo = undefined;
   }
+}
 
-  /** Any other reason is wrapped, so that no error is excused for having been used as one. */
-  #errorFor(reason: Error | undefined): Error {
-    if (reason?.name === "AbortError" || isTimeout(reason)) return reason;
-    return new CanceledError(undefined, reason === undefined ? undefined : { cause: reason });
-  }
+/** Any other reason is wrapped, so that no error is excused for having been used as one. */
+function errorFor(reason: Error | undefined): Error {
+  if (reason?.name === "AbortError" || isTimeout(reason)) return reason;
+  return new CanceledError(undefined, reason === undefined ? undefined : { cause: reason });
 }
 
 /** A context enters its own signal here, so that waiting on that needs no listener. */

@@ -67,7 +67,7 @@ function recvMany(channel: Channel<unknown>, max: number, ctx: Context): Promise
     const head = ok ? tryPack(first) : undefined;
     if (head === undefined) return ok ? [first] : [];
     const values = [head];
-    while (values.length < max && channel.hasValue()) {
+    while (values.length < max && buffer.length + senders.length > 0) {
       const next = tryPack(buffer.length > 0 ? buffer.at(0) : senders.head?.value);
       if (next === undefined) break;
       channel.take();
