@@ -98,8 +98,17 @@ class Walk {
       if (!Array.isArray(next) || sparse.has(next)) for (const key in next) this.visit(holder, key);
       else for (let index = 0; index < next.length; index++) this.visit(holder, index);
     }
-    // The receiver could not replace what a `Map` or a `Set` holds.
-    if (this.natives) copyNatives(this.natives, this.packed, move, stage && fillers.length === 0);
+    if (this.natives !== undefined) {
+      // The receiver could not replace what a `Map`, a `Set` or an error holds.
+      const hasErrors = this.errors.size > 0;
+      copyNatives(this.natives, this.packed, move, stage && fillers.length === 0 && !hasErrors);
+      // An error's field, which is copied later, may be one of these.
+      if (hasErrors) {
+        for (const [native, places] of this.natives) {
+          for (const [holder, key] of places) this.copies.set(native, holder[key]);
+        }
+      }
+    }
     for (const fill of fillers) fill();
   }
 

@@ -1,27 +1,24 @@
 import { background, withCancel } from "gopark";
 import { ThreadLostError, transfer } from "gopark/threads";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { isCollected } from "../support/memory.js";
-import { errorOf, Gate, startPool, until, warmPool } from "./support.js";
+import { collectUntil, errorOf, Gate, startPool, until, warmPool } from "./support.js";
 
 /** Large enough to go through shared memory, and no power of two. */
 const SIZE = 100_000;
 const filled = (value, size = SIZE) => new Uint8Array(size).fill(value);
 const valuesIn = (_, bytes) => [...new Set(bytes)];
 
-/** The shared blocks that are made from now on, held weakly. */
-function watchBlocks() {
-  const blocks = [];
+/** Calls `made` with each shared block that is made from now on. */
+function watchBlocks(made) {
   const watched = new Proxy(SharedArrayBuffer, {
     construct(target, [size]) {
       const block = new target(size);
-      if (size >= SIZE) blocks.push({ size, ref: new WeakRef(block) });
+      if (size >= SIZE) made(block);
       return block;
     },
   });
   vi.stubGlobal("SharedArrayBuffer", watched);
   onTestFinished(() => vi.unstubAllGlobals());
-  return blocks;
 }
 
 test("large bytes arrive as their own kind, on a private buffer of their own size", async () => {
@@ -54,6 +51,17 @@ test.each([
   ["in a Map", (a) => ({ a, map: new Map([[a, a]]) }), ({ a, map }) => [a, map.get(a)]],
   ["in a Set", (bytes) => new Set([bytes]), (set) => [...set]],
   ["in an error", (cause) => new Error("", { cause }), ({ cause }) => [cause]],
+  [
+    "in and beside an error",
+    (cause) => [cause, new Error("", { cause })],
+    ([a, b]) => [a, b.cause],
+  ],
+  [
+    "moved, in and beside an error",
+    (cause) => [transfer(cause), new Error("", { cause })],
+    ([a, b]) => [a, b.cause],
+  ],
+  ["in an instance", (a) => Object.assign(new (class {})(), { a, b: a }), ({ a, b }) => [a, b]],
   ["beside a transfer", (a) => [a, transfer(filled(1))], ([a]) => [a]],
 ])("large bytes %s stay one private object", async (_, wrap, unwrap) => {
   const result = await startPool({ procs: 1 }).go("echo", wrap(filled(7)));
@@ -108,7 +116,9 @@ test("a call keeps its bytes when its thread dies before starting it", async () 
 
 test("shared memory is reused, capped, and given back by an idle pool", async () => {
   const pool = await warmPool({ procs: 1 });
-  const blocks = watchBlocks();
+  // Held, so that a chance collection does not take a free one.
+  const blocks = [];
+  watchBlocks((block) => blocks.push(block));
   const bytes = filled(0, 2 ** 22);
   const last = (_, bytes) => bytes.at(-1);
   for (let n = 0; n < 5; n++) expect(await pool.run(last, bytes.fill(n))).toBe(n);
@@ -116,10 +126,11 @@ test("shared memory is reused, capped, and given back by an idle pool", async ()
 
   const ids = Array.from({ length: 20 }, (_, n) => n);
   expect(await Promise.all(ids.map((n) => pool.run(last, bytes.fill(n))))).toEqual(ids);
-  expect(blocks.reduce((sum, { size }) => sum + size, 0)).toBeLessThanOrEqual(2 ** 26);
-  for (const { ref } of blocks) expect(await isCollected(ref)).toBe(true);
+  expect(blocks.reduce((sum, { byteLength }) => sum + byteLength, 0)).toBeLessThanOrEqual(2 ** 26);
 
-  const before = blocks.length;
-  await pool.run(last, bytes);
-  expect(blocks.length).toBe(before + 1);
+  const refs = blocks.splice(0).map((block) => new WeakRef(block));
+  await collectUntil(() => refs.every((ref) => ref.deref() === undefined));
+  // Their room comes back some time after the collection.
+  while (blocks.length === 0) await pool.run(last, bytes);
+  expect(blocks.length).toBe(1);
 });

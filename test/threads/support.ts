@@ -16,6 +16,14 @@ export async function until(condition) {
   while (!condition()) await pause(1);
 }
 
+/** Collects garbage until `condition` is true. */
+export async function collectUntil(condition) {
+  while (!condition()) {
+    await pause(10);
+    gc();
+  }
+}
+
 /** Keeps a `hold`, `block` or `park` call running until it is opened. */
 export class Gate extends AtomicInt {
   reached = () => until(() => this.load() === 1);
