@@ -4,6 +4,7 @@ import {
   Chan,
   go,
   gosched,
+  merge,
   PoolClosedError,
   select,
   withCancel,
@@ -11,7 +12,7 @@ import {
 import { AtomicInt, ThreadLostError } from "gopark/threads";
 import { describe, expect, test } from "vitest";
 import { isCollected } from "../support/memory.js";
-import { errorOf, Gate, pause, startPool, until, warmPool } from "./support.js";
+import { collectUntil, errorOf, Gate, pause, startPool, until, warmPool } from "./support.js";
 
 const range = (length) => Array.from({ length }, (_, i) => i);
 
@@ -30,13 +31,6 @@ async function collect(source) {
 async function steady(read) {
   for (let last = 0; last !== read() || !last; await pause(50)) last = read();
   return read();
-}
-
-async function collectUntil(condition) {
-  while (!condition()) {
-    await pause(10);
-    gc();
-  }
 }
 
 describe("stream", () => {
@@ -136,12 +130,48 @@ describe("stream", () => {
     const dropped = new WeakRef(streamOf(pool, late, gate));
     const pending = dropped.deref().recv();
     const first = (await iterator.next()).value.n;
-    expect(await isCollected(dropped)).toBe(true);
+    await collectUntil(() => dropped.deref() === undefined);
     gate.open();
     expect(await pending).toBe("late");
     await collectUntil(() => pool.stats().running === 1);
     for (let n = 1; n < 1000; n++) expect((await iterator.next()).value.n).toBe(first + n);
     await iterator.return();
+  });
+
+  test("one that was disposed of is collected, though its error's stack refers to it", async () => {
+    const pool = startPool({ procs: 1 });
+    async function use() {
+      using stream = streamOf(pool, endless, new AtomicInt(), new AtomicInt());
+      await stream.recv();
+      return new WeakRef(stream);
+    }
+    const used = await use();
+    await until(() => pool.stats().running === 0);
+    expect(await isCollected(used)).toBe(true);
+  });
+
+  test("collection spares one that is read through merge, select or another call", async () => {
+    const [pool, gate] = [startPool({ procs: 1 }), new Gate()];
+    const yielded = range(3).map(() => new AtomicInt());
+    const open = (index) => streamOf(pool, endless, yielded[index], new AtomicInt());
+    async function readLater({ sleep }, stream, gate) {
+      while (gate.load() === 0) await sleep(1);
+      for (let n = 0; n < 999; n++) await stream.recv();
+      return stream.recv();
+    }
+    using merged = merge([open(0)]);
+    const cases = { stream: open(1) };
+    const crossed = pool.run(readLater, open(2), gate);
+    await until(() => yielded.every((count) => count.load() > 256));
+    for (let round = 0; round < 3; round++) await pause(10).then(() => gc());
+    gate.open();
+    for (let n = 1; n <= 1000; n++) {
+      expect([(await merged.recv()).n, (await select(cases)).value.n]).toEqual([n, n]);
+    }
+    expect((await crossed).n).toBe(1000);
+    cases.stream[Symbol.dispose]();
+    // The one that crossed has lost its last reader.
+    await collectUntil(() => pool.stats().running === 1);
   });
 
   test("what was yielded before its thread died is delivered", async () => {
@@ -248,6 +278,27 @@ describe("map", () => {
       if (n >= 5000) await answered.send(n);
     }
     await busy;
+  });
+
+  test("and it goes to a free thread at once, before its source can compute the next", async () => {
+    const [pool, waiting] = [await warmPool({ procs: 1 }), []];
+    let seen = 0;
+    // It is read as its call is made, so this looks before anything else has had a turn.
+    const item = {
+      get probe() {
+        return queueMicrotask(() => waiting.push(pool.stats().globalQueue));
+      },
+    };
+    async function* source() {
+      yield* range(5000);
+      for (let n = 5000; n < 5005; n++) {
+        await until(() => seen === n);
+        await pause(5);
+        yield item;
+      }
+    }
+    for await (const _ of pool.map("echo", source())) seen++;
+    expect(waiting).toEqual([0, 0, 0, 0, 0]);
   });
 
   test("it pulls a bounded way ahead, and leaving releases the source", async () => {

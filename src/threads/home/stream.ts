@@ -39,12 +39,17 @@ export class Stream extends Outlet<unknown> {
     // not may yet finish, or serve a receive that is pending, so the next collection looks again.
     const stopIfStuck = (): void => {
       if (channel.senders.length > 0) dispatcher.cancel(call, new CanceledError());
-      else if (!call.settled) collected.register({}, stopIfStuck);
+      else collected.register({}, stopIfStuck, call);
     };
-    collected.register(this, stopIfStuck);
+    collected.register(this, stopIfStuck, call);
+    const close = (failure?: unknown): void => {
+      // The registry would keep the failure, whose stack may keep `this`, for ever.
+      collected.unregister(call);
+      channel.close(failure);
+    };
     call.promise.then(
-      () => channel.close(),
-      (error) => channel.close(failureOf(error)),
+      () => close(),
+      (error) => close(failureOf(error)),
     );
   }
 

@@ -19,6 +19,8 @@ const MIN_PER_PROC = 2;
 const TARGET_LATENCY = 20;
 /** Calls must be tiny if this many for each thread come back within that time. */
 const TINY_PER_PROC = QUEUE_SLOTS / 2;
+/** An item that took this many milliseconds to come is sent at once: the next may take as long. */
+const SLOW_SOURCE = 2;
 
 export function threadMap(
   dispatcher: Dispatcher,
@@ -32,6 +34,7 @@ export function threadMap(
   /** With the index of each one's item. */
   const inFlight = new Map<Call, number>();
   let started = 0;
+  let lastBegan = 0;
   /** In order, a failure spares the calls before it, since their results are still to be delivered. */
   let failedAt = Infinity;
   /** The run's context, which the pool ends when the run stops. */
@@ -72,9 +75,11 @@ export function threadMap(
     runCtx = ctx;
     const began = realNow();
     const index = started++;
+    const tiny = size > TINY_PER_PROC * settings.procs && began - lastBegan < SLOW_SOURCE;
+    lastBegan = began;
     let call: Call;
     try {
-      call = start(item, size > TINY_PER_PROC * settings.procs);
+      call = start(item, tiny);
     } catch (error) {
       failed(index);
       throw error;
