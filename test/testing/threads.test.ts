@@ -120,3 +120,21 @@ test.each([false, true])(
     });
   },
 );
+
+test("so does one that another call on its thread has woken", async () => {
+  const threads = startPool({ procs: 1 });
+  async function compute({ gosched }, stop) {
+    stop.recv();
+    await new Promise((resolve) => Object.assign(globalThis, { resolve }));
+    for (const end = performance.now() + 50; performance.now() < end; ) await gosched();
+  }
+  await synctest(async () => {
+    const computing = threads.run(compute, new Chan());
+    await sleep(1);
+    const sleeper = go(() => sleep(1));
+    await threads.run(() => globalThis.resolve());
+    await computing;
+    expect(performance.now()).toBe(1);
+    await sleeper;
+  });
+});

@@ -294,6 +294,8 @@ export class Thread implements Watched {
   private finish(seq: number, outcome: unknown, failed: boolean): void {
     const call = this.queue.finish(seq) as Call;
     if (call.settled) this.cancelled.delete(call);
+    // It may have woken another call there.
+    this.mayBeBusy = true;
     this.watchdog.progressed();
     this.events.finished(call, outcome, failed);
   }
