@@ -72,10 +72,14 @@ test("a crash that nobody takes is an unhandled ThreadLostError", async () => {
   expect([stderr, code]).toEqual([expect.stringMatching(/ThreadLostError.*flush failed/), 1]);
 });
 
-/** Runs the threads' own timers five times as fast, which makes the limit on loading 2 s. */
+/**
+ * Runs the threads' own timers five times as fast, which makes the limit on loading 2 s. A thread
+ * that is meant to load gets its usual time, after `relax()`.
+ */
 const HURRY = `
   const { waitAsync } = Atomics;
   Atomics.waitAsync = (cell, index, value, ms) => waitAsync(cell, index, value, ms / 5);
+  const relax = () => (Atomics.waitAsync = waitAsync);
   const { Threads } = await import("gopark/threads");
   const gate = new Int32Array(new SharedArrayBuffer(4));
   const entry = ${JSON.stringify(fixture("loads-on-demand"))};
@@ -85,6 +89,7 @@ const HURRY = `
 test.concurrent("a freeze of the process does not count against a thread that is loading", async () => {
   const source = `${HURRY}
     const call = pool.go("echo", "ran");
+    relax();
     process.once("SIGCONT", () => setTimeout(() => Atomics.store(gate, 0, 1), 50));
     console.error("loading");
     console.log(await call, await pool.go("echo", "again"));
@@ -100,6 +105,7 @@ test.concurrent("a freeze of the process does not count against a thread that is
 test.concurrent("a file that loads for too long fails its calls, and is tried again", async () => {
   const { stdout } = await runScript(`${HURRY}
     console.log(await pool.go("id").catch((error) => error.message));
+    relax();
     Atomics.store(gate, 0, 1);
     await new Promise((resolve) => setTimeout(resolve, 1100));
     console.log(await pool.go("echo", "ran"));

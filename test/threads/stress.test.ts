@@ -1,5 +1,7 @@
+import { crc32 } from "node:zlib";
 import fc from "fast-check";
 import { background, Chan, withCancel } from "gopark";
+import { transfer } from "gopark/threads";
 import { expect, test } from "vitest";
 import { pause, startPool } from "./support.js";
 
@@ -62,6 +64,62 @@ test.each(SEEDS)("every call settles once and none runs twice (seed %i)", async 
   const { steals, handoffs, ...rest } = pool.stats();
   expect(Math.min(steals, handoffs)).toBeGreaterThan(0);
   expect(rest).toMatchObject({ running: 0, localQueue: 0, globalQueue: 0, threads: 0 });
+});
+
+const KINDS = [
+  ArrayBuffer,
+  Buffer,
+  DataView,
+  Uint8ClampedArray,
+  Int16Array,
+  Float32Array,
+  BigInt64Array,
+];
+const part = fc.record({
+  Kind: fc.constantFrom(...KINDS),
+  size: fc.constantFrom(8, 2 ** 16 - 8, 2 ** 16, 2 ** 16 + 8, 100_000, 2 ** 17),
+  moved: fc.noBias(fc.nat(29)).map((n) => n === 0),
+});
+
+test.each(SEEDS)("every call gets its own bytes, in private memory (seed %i)", async (seed) => {
+  const parts = fc.array(fc.noBias(part), { minLength: 1, maxLength: 3 });
+  const steps = fc.sample(fc.tuple(step, parts), { seed, numRuns: 600 });
+  const pool = startPool({ procs: 2, stuckAfter: 100, onError: () => {} });
+  const runs = new Int32Array(new SharedArrayBuffer(4 * steps.length));
+  let checked = 0;
+
+  async function call(id, { action, cancel: when, afterwards, size }, parts) {
+    const expected = [];
+    const cargo = parts.map(({ Kind, size, moved }, index) => {
+      const { buffer } = new Uint32Array(size / 4 + 2).fill(4 * id + index, 2);
+      expected.push([Kind.name, "ArrayBuffer", crc32(new Uint8Array(buffer, 8))]);
+      let bytes = buffer.slice(8);
+      if (Kind !== ArrayBuffer)
+        bytes = Kind === Buffer ? Buffer.from(buffer, 8) : new Kind(buffer, 8);
+      return { bytes: moved ? transfer(bytes) : bytes };
+    });
+    if (afterwards === "resize") pool.setProcs(size);
+    // Refused only after the other parts have been copied.
+    if (id % 50 === 0) cargo.push({ bytes: new WeakMap() });
+    const [ctx, cancel] = withCancel(background());
+    const result = pool.go("carry", runs, id, action, cargo, ctx);
+    if (when === "now") cancel();
+    else if (when === "soon" || action === "poll" || action === "spin") pause(size).then(cancel);
+    const outcome = await result.catch((error) => error);
+    if (outcome instanceof Error) {
+      expect(outcome.name).toMatch(id % 50 ? /AbortError|ThreadLostError/ : /TypeError/);
+    } else {
+      expect(outcome).toEqual(expected);
+      checked++;
+    }
+  }
+
+  const pending = steps.entries();
+  const caller = async () => {
+    for (const [id, [one, parts]] of pending) await call(id, one, parts);
+  };
+  await Promise.all(Array.from({ length: 24 }, caller));
+  expect(checked).toBeGreaterThan(steps.length / 3);
 });
 
 /** Moves values from `input` to `output`, cancelling its own operations as `plan` says. */
