@@ -11,7 +11,7 @@ export type Holder = Record<string | number, unknown>;
 export type Place = [holder: Holder, key: string | number];
 
 /** A view of a shared block. The receiver puts a copy in its places, or the copy's buffer if `bare`. */
-export interface Staged {
+interface Staged {
   view: ArrayBufferView;
   places: Place[];
   bare: boolean;
