@@ -35,9 +35,12 @@ const NO_BUFFER = /* @__PURE__ */ new RingBuffer<never>();
 
 let handOffs = 0;
 
-/** A pair in lockstep would block at every value, so now and then the sender gets a step ahead. */
+/**
+ * A pair in lockstep would block at every value, so now and then the sender gets a step ahead.
+ * Only of the last receiver, or others would overtake it.
+ */
 function wakeBehindSender(receiver: Waiter, value: unknown): void {
-  if (++handOffs % 32 === 0) wakeInTurn(receiver, value);
+  if (receiver.next === undefined && ++handOffs % 32 === 0) wakeInTurn(receiver, value);
   else wake(receiver, value);
 }
 

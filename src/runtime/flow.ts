@@ -14,6 +14,8 @@ export class Flow {
   readonly queue = new RingBuffer<Runnable>();
   /** Takes what its goroutines start or wake. */
   readonly heir: Flow;
+  /** Milliseconds that it has had the thread. */
+  used = 0;
   /** Its slice is spent once `used` gets here. */
   limit = 0;
   /** When the clock was last read for it. */
@@ -23,16 +25,16 @@ export class Flow {
   /** How often the event loop has come back to it. */
   turns = 0;
 
-  /** @param used Milliseconds that it has had the thread. */
+  /** @param tenure It is old once `used` gets here. */
   constructor(
-    public used: number,
+    public tenure: number,
     heir?: Flow,
   ) {
     this.heir = heir ?? this;
   }
 
   get old(): boolean {
-    return this.used >= TENURE;
+    return this.used >= this.tenure;
   }
 
   get spent(): boolean {

@@ -28,8 +28,9 @@ export function learn(flow: Flow, steps: number, ms: number, divisible: boolean)
   const work = flow.used > SHORT_SLICE ? Math.min(ms, divisible ? ms : TENURE / 5) : 0;
   busyUntil = Math.min(Math.max(busyUntil, readAt - ms) + 12 * work, readAt + 2 * MEMORY);
 
+  // A fresh flow starts with small batches anyway, so it takes more to be slow there.
   // Among quick steps a slow batch may be a garbage collection, unless it is long.
-  const slow = ms > 5 * SHORT_SLICE;
+  const slow = !divisible && ms > (flow.old ? 1 : 5) * SHORT_SLICE;
   if (slow && (batch < MAX_BATCH / 4 || isLong(ms))) {
     wariness = Math.min(wariness + 5 * ms, 5 * MEMORY);
   } else if (wariness > 0) {

@@ -26,9 +26,9 @@ const FAKED_SLICE = 250;
 
 export const settled: Promise<void> = /* @__PURE__ */ Promise.resolve();
 
-const global = /* @__PURE__ */ new Flow(TENURE);
+const global = /* @__PURE__ */ new Flow(0);
 /** Old goroutines that fill each slice they get. Among the others they would leave those one step a slice. */
-const hogs = /* @__PURE__ */ new Flow(TENURE, global);
+const hogs = /* @__PURE__ */ new Flow(0, global);
 /** The flows that the event loop is to come back to. */
 const waiting = /* @__PURE__ */ new Set<Flow>();
 
@@ -46,7 +46,7 @@ let credit = 0;
 /** Credit granted plus goroutines resumed in this batch. */
 let granted = 0;
 
-// For `stats` and `currentTurn`. They decide nothing.
+// Counts that the scheduler keeps for others.
 let turns = 0;
 let switches = 0;
 let preemptions = 0;
@@ -64,14 +64,39 @@ export function spendCredit(): boolean {
 /** Queues a goroutine that was woken or spawned, or is out of credit. */
 export function schedule(runnable: Runnable): void {
   if (hook?.schedule(runnable)) return;
-  (current ?? arrive()).heir.queue.push(runnable);
+  currentFlow().heir.queue.push(runnable);
   requestDispatch();
+}
+
+/** The caller's flow. */
+export function currentFlow(): Flow {
+  return current ?? arrive();
+}
+
+/**
+ * Whether the caller is old work, and `home`, where a goroutine blocked, is still fresh. Handed a lock
+ * or a slot behind old work, that one would keep it for a whole round, and pass the same on to the next.
+ */
+export function wouldDemote(home: Flow | undefined): home is Flow {
+  return current?.heir === global && home?.old === false;
+}
+
+/** Has what `serve` wakes or starts go on in `home`. */
+export function serveIn(home: Flow, serve: () => void): void {
+  const [flow, left] = [current, credit];
+  [current, credit] = [home, 0];
+  try {
+    serve();
+  } finally {
+    [current, credit] = [flow, left];
+    awaitTurn(home, realNow());
+  }
 }
 
 /** Queues a goroutine that yields: behind everything else, unless it only heeds `shouldYield`. */
 export function scheduleYielding(runnable: Runnable): void {
   if (hook?.schedule(runnable)) return;
-  const flow = current ?? arrive();
+  const flow = currentFlow();
   (toldToYield ? (flow.old ? hogs : flow) : global).queue.push(runnable);
   toldToYield &&= false;
   requestDispatch();
@@ -81,7 +106,7 @@ export function scheduleYielding(runnable: Runnable): void {
  * True once the time slice is spent. In a CPU loop, write `if (shouldYield()) await gosched()`.
  */
 export function shouldYield(): boolean {
-  toldToYield = hook?.shouldYield() ?? sliceSpent(current ?? arrive());
+  toldToYield = hook?.shouldYield() ?? sliceSpent(currentFlow());
   return toldToYield;
 }
 
@@ -91,7 +116,7 @@ function sliceSpent(flow: Flow): boolean {
 
 /** A number that changes at the next turn of the event loop. */
 export function currentTurn(): number {
-  current ?? arrive();
+  currentFlow();
   return turns;
 }
 
@@ -102,12 +127,17 @@ function arrive(): Flow {
   // A request must not queue behind a burst. But only once a turn, or a crowd would be many flows.
   if (!arrivals || !sameTurn || (arrivals.spent && !split)) {
     split = sameTurn;
-    arrivals = new Flow(0);
-    arrivals.limit = waiting.size > 0 ? SHORT_SLICE : (longSlice(now) ?? SHORT_SLICE);
+    arrivals = new Flow(TENURE);
     awaitTurn(arrivals, now);
+    const long = waiting.size > 1 ? timeSlice : longSlice(now);
+    arrivals.limit = long ? long / waiting.size : SHORT_SLICE;
+  } else if (arrivals.spent) {
+    // Requests that must share a flow do not share one tenure.
+    arrivals.tenure += TENURE;
   }
   arrivals.readAt = now;
   beginStint(arrivals);
+  requestDispatch();
   return arrivals;
 }
 
@@ -148,8 +178,13 @@ function takeTurn(flow: Flow): void {
   hook?.preempt();
   const long = longSlice(now);
   flow.limit = long ? flow.used + long / rivals : limitUnderLoad(flow, now, waited, rivals);
-  flow.readAt = now;
-  beginStint(flow);
+  if (flow.spent) {
+    awaitTurn(flow, now);
+  } else {
+    flow.readAt = now;
+    beginStint(flow);
+    runBatch(flow);
+  }
 }
 
 /**
@@ -172,7 +207,6 @@ function limitUnderLoad(flow: Flow, now: number, waited: number, rivals: number)
 function beginStint(flow: Flow): void {
   current = flow;
   settled.then(awaitQuiet);
-  requestDispatch();
 }
 
 function awaitQuiet(): void {
@@ -184,8 +218,12 @@ function onQuiet(): void {
   const flow = current;
   if (flow === undefined) return;
   overran(endBatch(flow));
-  if (dispatchPending || (flow.queue.length > 0 && !flow.spent)) beginStint(flow);
-  else endStint(flow);
+  if (dispatchPending || (flow.queue.length > 0 && !flow.spent)) {
+    beginStint(flow);
+    requestDispatch();
+  } else {
+    endStint(flow);
+  }
 }
 
 function requestDispatch(): void {
@@ -203,26 +241,25 @@ function dispatchAfter(microtasks: number): void {
 
 function dispatch(): void {
   dispatchPending = false;
-  const flow = current as Flow;
-  const { queue } = flow;
-  const late = lateSteps > 0;
-  // Old work can wait until each step has truly ended. Fresh work must stay ahead of `nextTick`.
-  const stepwise = late && flow.old && !longSlice(flow.readAt);
-  if (stepwise && granted > 0) return;
+  const flow = current;
+  if (flow === undefined || (granted > 0 && goesStepwise(flow))) return;
   const steps = granted - credit;
+  const idle = flow.queue.length === 0;
   endBatch(flow);
-  // Go's 61st tick.
-  const tick = queue.length === 0 || switches % 61 < steps;
-  if (tick && !flow.spent && hasYielders(flow)) flow.takeOver(global);
-  if ((flow.spent || (queue.length === 0 && global.queue.length > 0)) && !hasCheapTurns()) {
+  // 61 is Go's figure.
+  if ((idle || switches % 61 < steps) && !flow.spent && hasYielders(flow)) flow.takeOver(global);
+  if ((flow.spent || (idle && global.queue.length > 0)) && !hasCheapTurns()) {
     // Again, since workerd drops what a request has posted once that request is over.
     for (const other of waiting) postTurn(other);
     endStint(flow);
-    return;
+  } else if (!flow.spent) {
+    runBatch(flow);
   }
-  if (flow.spent) return;
+}
 
-  const size = late || wariness > 0 ? 1 : flow.batch;
+function runBatch(flow: Flow): void {
+  const { queue } = flow;
+  const size = lateSteps > 0 || wariness > 0 ? 1 : flow.batch;
   // Fresh work is of unknown weight, and may not get to its work for many microtasks.
   const resumed = Math.min(queue.length, flow.old ? (size + 1) >> 1 : 1);
   for (let i = 0; i < resumed; i++) queue.shift().resume();
@@ -231,8 +268,13 @@ function dispatch(): void {
   queued = queue.length;
   // A hog may be busy for the whole slice without a scheduling point, and must be charged for it.
   if (flow === hogs) return;
-  if (late && !stepwise && queue.length > LOW_CREDIT) dispatchAfter(PATIENCE);
-  else if (queue.length > 0 || hasYielders(flow)) requestDispatch();
+  if (lateSteps > 0 && queued > LOW_CREDIT && !goesStepwise(flow)) dispatchAfter(PATIENCE);
+  else if (queued > 0 || hasYielders(flow)) requestDispatch();
+}
+
+/** Old work can wait until each step has truly ended. Fresh work must stay ahead of `nextTick`. */
+function goesStepwise(flow: Flow): boolean {
+  return lateSteps > 0 && flow.old && !longSlice(flow.readAt);
 }
 
 /** Whether the global queue holds only what has yielded in this stint, and so need not wait a turn. */

@@ -20,14 +20,15 @@ vi.mock("../../src/runtime/event-loop.js", async (original) => {
 });
 
 // biome-ignore lint/suspicious/noImplicitAnyLet: tests have no types
-let Chan, configure, GoPool, go, gosched, limit, Mutex, select, shouldYield, sleep, stats;
+let gopark, Chan, configure, GoPool, go, gosched, limit, Mutex, select, shouldYield, sleep, stats;
 
 // A scheduler of its own for each test, since it learns from what it has run.
 beforeEach(async () => {
   vi.resetModules();
   host.hasNextTick = true;
+  gopark = await import("gopark");
   ({ Chan, configure, GoPool, go, gosched, limit, Mutex, select, shouldYield, sleep, stats } =
-    await import("gopark"));
+    gopark);
 });
 
 const range = (length) => Array.from({ length }, (_, i) => i);
@@ -358,6 +359,62 @@ describe("under load", () => {
     expect(order).toEqual(["old", "fresh"]);
   });
 
+  const holding = {
+    Mutex: (lock = new Mutex()) => [(fn) => lock.withLock(fn)],
+    Semaphore: (lock = new gopark.Semaphore(1)) => [(fn) => lock.withPermit(fn)],
+    "RWMutex, to writers": (lock = new gopark.RWMutex()) => [(fn) => lock.withLock(fn)],
+    "RWMutex, to readers": (lock = new gopark.RWMutex()) => [
+      (fn) => lock.withLock(fn),
+      (fn) => lock.withRLock(fn),
+    ],
+    GoPool: (pool = new GoPool(1)) => [(fn) => pool.run(fn)],
+  };
+
+  test.each(Object.entries(holding))(
+    "requests stay fresh when old work hands over a %s",
+    async (_, make) => {
+      const [background, request = background] = make();
+      await crowd(1000, () => gosched().then(() => work(0.05)));
+      const held = background(gosched);
+      await turn();
+      const requests = range(20).map(() => request(() => go(work, 0.01)));
+      await held;
+      await turn();
+      expect(await timeOf(() => Promise.all(requests))).toBeLessThan(1);
+    },
+  );
+
+  test("each of the requests that come in one turn has its 10 ms", async () => {
+    await crowd(10_000);
+    const request = () => turn().then(() => go(steps, 10, 0.1));
+    expect(await timeOf(() => Promise.all(range(30).map(request)))).toBeLessThan(60);
+  });
+
+  test("however short the timeSlice, each turn makes progress", async () => {
+    configure({ timeSlice: 1e-9 });
+    await steps(50);
+    expect(stats().preemptions).toBeLessThanOrEqual(50);
+  });
+
+  test("with a timeSlice, a burst beside old work is not cut short", async () => {
+    configure({ timeSlice: 50 });
+    await crowd(1, hog);
+    const before = stats().preemptions;
+    await steps(100, 0.05);
+    expect(stats().preemptions).toBe(before);
+  });
+
+  test("with no nextTick, a pool's late work neither crashes nor is lost", async () => {
+    host.hasNextTick = false;
+    await go(() => plainAwaits(9).then(() => work(20)));
+    await idle(0);
+    const pool = new GoPool(20);
+    const submit = (id) => pool.run(() => work(3) ?? id);
+    const old = go(() => steps(11, 1).then(() => Promise.all(range(20).map(submit))));
+    const fresh = range(10).map(() => turn().then(() => Promise.all(range(20).map(submit))));
+    for (const ids of await Promise.all([old, ...fresh])) expect(ids).toEqual(range(20));
+  });
+
   test("work that has kept the thread for 10 ms goes to the global queue, as does what it starts", async () => {
     await steps(11, 1);
     const child = go(() => {});
@@ -522,6 +579,16 @@ describe("overshoot", () => {
     for (const _ of range(20)) expect(await round()).toBeLessThan(2.5);
   });
 
+  test("so do tasks of 0.4 ms that recur beside a quick pipeline", async () => {
+    await crowd(1, () => steps(1, 0.0005));
+    const job = async () => {
+      await steps(20_000, 0.0005);
+      return longestHold(() => spawned(100, () => work(0.4)));
+    };
+    await job();
+    for (const _ of range(3)) expect(await job()).toBeLessThan(1);
+  });
+
   test("a run of slow steps is a warning too, though no batch was long", async () => {
     await steps(4, 2);
     await idle(1000);
@@ -600,6 +667,33 @@ describe("credit", () => {
       await idle(0);
     }
     expect(ch.len).toBe(sum(range(40)));
+  });
+
+  test("a sender in lockstep with its receiver gets ahead, and then neither blocks", async () => {
+    const ch = new Chan(8);
+    let blocked = 0;
+    const receiving = go(async () => {
+      for (const _ of range(1000)) await ch.recv();
+    });
+    await steps(1000);
+    for (const value of range(1000)) {
+      blocked += stats().parked;
+      await ch.send(value);
+    }
+    await receiving;
+    expect(blocked).toBeLessThan(100);
+  });
+
+  test("receivers of a buffered channel resume in order", async () => {
+    const ch = new Chan(8);
+    for (const _ of range(100)) {
+      const order = [];
+      const woken = range(5).map((id) => ch.recv().then(() => order.push(id)));
+      await steps(40);
+      for (const value of range(5)) ch.trySend(value);
+      await Promise.all(woken);
+      expect(order).toEqual(range(5));
+    }
   });
 
   test("a burst of wake-ups goes through the queue, not all into the microtask queue", async () => {
