@@ -1,8 +1,5 @@
 import { checkFunction } from "../runtime/arguments.js";
-import type { Flow } from "../runtime/flow.js";
-import { serveIn, wouldDemote } from "../runtime/scheduler.js";
-import { refuse, wake } from "../runtime/wait.js";
-import type { Waiter } from "../runtime/wait-queue.js";
+import { refuse } from "../runtime/wait.js";
 
 /** A hold on a lock or on permits, for `using`. It releases only its own hold, and only once. */
 export interface Guard extends Disposable {}
@@ -70,10 +67,4 @@ async function runHolding<R>(acquiring: Promise<Guard>, fn: () => R): Promise<Aw
   } finally {
     guard[Symbol.dispose]();
   }
-}
-
-/** Gives a lock to the caller that blocked for it in `home`. */
-export function handOver(next: Waiter<Guard>, home: Flow): void {
-  if (wouldDemote(home)) serveIn(home, wake.bind(undefined, next, next.value));
-  else wake(next, next.value);
 }

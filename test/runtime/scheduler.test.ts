@@ -384,6 +384,19 @@ describe("under load", () => {
     },
   );
 
+  test("old work that waits for a lock ahead of a request is served at the request's pace", async () => {
+    const mutex = new Mutex();
+    await crowd(1000, () => gosched().then(() => work(0.05)));
+    await mutex.lock();
+    await gosched();
+    const ahead = range(8).map(() => mutex.withLock(() => go(work, 0.01)));
+    const released = go(() => mutex.unlock());
+    const request = turn().then(() => mutex.withLock(() => {}));
+    await released;
+    await turn();
+    expect(await timeOf(() => Promise.all([...ahead, request]))).toBeLessThan(1);
+  });
+
   test("each of the requests that come in one turn has its 10 ms", async () => {
     await crowd(10_000);
     const request = () => turn().then(() => go(steps, 10, 0.1));
