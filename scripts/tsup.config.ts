@@ -15,6 +15,15 @@ const entry = {
 };
 
 /**
+ * Shortened in the build, since a user's minifier cannot know that it may. None is ever read from a
+ * user's object, shown to a user, or spelled as a string.
+ */
+const INTERNAL_PROPERTIES = `decide deliver endless heir interrupt joined observer readAt receivers
+  senders sharing sibling spent takeMore takeOver tenure timeLeft unpark watchers withdrawn`.split(
+  /\s+/,
+);
+
+/**
  * Makes every entry reach the whole core, which keeps the core in one chunk. Between CommonJS
  * chunks each call goes through two getters, and the hot path must not.
  */
@@ -73,6 +82,9 @@ export default defineConfig([
     splitting: true,
     removeNodeProtocol: false,
     esbuildPlugins: [oneCoreChunk],
+    esbuildOptions(options) {
+      options.mangleProps = new RegExp(`^(${INTERNAL_PROPERTIES.join("|")})$`);
+    },
     onSuccess: convertToCommonJs,
   },
   {

@@ -36,7 +36,8 @@ export function learn(flow: Flow, steps: number, ms: number, divisible: boolean)
   } else if (wariness > 0) {
     wariness -= ms;
   }
-  if (!slow && lateSteps > 0) lateSteps -= steps;
+  // Waiting out a step of old work costs far less.
+  if (!slow && lateSteps > 0) lateSteps -= flow.old ? steps / 32 : steps;
 
   if (steps === 0) return;
   // Doubling would overshoot, because a goroutine's work may come some microtasks after its turn.
@@ -45,8 +46,10 @@ export function learn(flow: Flow, steps: number, ms: number, divisible: boolean)
 }
 
 /** A stint went on for `ms` after the dispatcher's last look. The guard costs about as much. */
-export function overran(ms: number): void {
-  if (isLong(ms)) lateSteps = Math.min(ms, MEMORY) * PATIENCE;
+export function overran(flow: Flow, ms: number): void {
+  // With a backlog the dispatcher looks after every step, so even a little is work that came late.
+  const telling = lateSteps <= 0 && flow.old && flow.queue.length > 0 && ms > 2 * SHORT_SLICE;
+  if (telling || isLong(ms)) lateSteps = Math.min(ms, MEMORY) * PATIENCE;
 }
 
 /** Longer than all but a few garbage collections. */

@@ -162,10 +162,6 @@ function postTurn(flow: Flow): void {
 }
 
 function takeTurn(flow: Flow): void {
-  if (current !== undefined) {
-    endBatch(current);
-    endStint(current);
-  }
   const now = realNow();
   const waited = now - flow.readAt;
   const rivals = waiting.size;
@@ -194,7 +190,7 @@ function takeTurn(flow: Flow): void {
 function limitUnderLoad(flow: Flow, now: number, waited: number, rivals: number): number {
   // A request waits out a slice at each of its steps, so they are shorter while one is in flight.
   const { readAt, queue } = arrivals as Flow;
-  const givesWay = now - readAt < 3 * SHORT_SLICE && (flow.old || queue.length === 0);
+  const givesWay = now - readAt < 3 * SHORT_SLICE && queue.length === 0;
   const slice = givesWay ? SHORT_SLICE / 5 : SHORT_SLICE;
   const share = Math.min(waited / 3, TENURE);
   if (!flow.old) return flow.used + Math.max(slice, share / rivals);
@@ -213,12 +209,11 @@ function awaitQuiet(): void {
   afterMicrotasks(onQuiet);
 }
 
-/** The microtask queue has emptied, though an earlier `nextTick` callback may have added to it. */
 function onQuiet(): void {
   const flow = current;
   if (flow === undefined) return;
-  overran(endBatch(flow));
-  if (dispatchPending || (flow.queue.length > 0 && !flow.spent)) {
+  overran(flow, endBatch(flow));
+  if (flow.queue.length > 0 && !flow.spent) {
     beginStint(flow);
     requestDispatch();
   } else {
@@ -242,12 +237,13 @@ function dispatchAfter(microtasks: number): void {
 function dispatch(): void {
   dispatchPending = false;
   const flow = current;
+  // A `nextTick` callback may have asked for this just before the stint ended.
   if (flow === undefined || (granted > 0 && goesStepwise(flow))) return;
   const steps = granted - credit;
   const idle = flow.queue.length === 0;
   endBatch(flow);
   // 61 is Go's figure.
-  if ((idle || switches % 61 < steps) && !flow.spent && hasYielders(flow)) flow.takeOver(global);
+  if ((idle || switches % 61 < steps) && hasYielders(flow)) flow.takeOver(global);
   if ((flow.spent || (idle && global.queue.length > 0)) && !hasCheapTurns()) {
     // Again, since workerd drops what a request has posted once that request is over.
     for (const other of waiting) postTurn(other);
@@ -259,15 +255,15 @@ function dispatch(): void {
 
 function runBatch(flow: Flow): void {
   const { queue } = flow;
-  const size = lateSteps > 0 || wariness > 0 ? 1 : flow.batch;
+  const size = wariness > 0 ? 1 : flow.batch;
   // Fresh work is of unknown weight, and may not get to its work for many microtasks.
   const resumed = Math.min(queue.length, flow.old ? (size + 1) >> 1 : 1);
   for (let i = 0; i < resumed; i++) queue.shift().resume();
   granted = hook === undefined ? size : resumed;
   credit = granted - resumed;
   queued = queue.length;
-  // A hog may be busy for the whole slice without a scheduling point, and must be charged for it.
-  if (flow === hogs) return;
+  // A hog fills the slice, maybe some microtasks from now, so the next waits for the stint to end.
+  if (flow === hogs && hasCheapTurns()) return;
   if (lateSteps > 0 && queued > LOW_CREDIT && !goesStepwise(flow)) dispatchAfter(PATIENCE);
   else if (queued > 0 || hasYielders(flow)) requestDispatch();
 }
@@ -279,7 +275,7 @@ function goesStepwise(flow: Flow): boolean {
 
 /** Whether the global queue holds only what has yielded in this stint, and so need not wait a turn. */
 function hasYielders(flow: Flow): boolean {
-  return global.queue.length > 0 && flow.heir !== global && !waiting.has(global);
+  return global.queue.length > 0 && flow !== global && !waiting.has(global);
 }
 
 function endBatch(flow: Flow): number {

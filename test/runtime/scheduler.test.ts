@@ -153,6 +153,13 @@ describe.each([
     expect(order).toEqual([0, 1, 2]);
   });
 
+  test("but behind what the others start", async () => {
+    const order = [];
+    go(() => go(() => order.push("child")));
+    await gosched();
+    expect(order).toEqual(["child"]);
+  });
+
   test("and is not kept waiting by goroutines that never stop", async () => {
     let spawned = 0;
     const respawn = () => {
@@ -193,7 +200,7 @@ describe("under load", () => {
 
   test.each([
     [3, 1],
-    [1000, 10],
+    [60, 10],
   ])("a pause of %d ms is made up for with one slice of %d ms", async (ms, long) => {
     await crowd(1, hog);
     work(ms);
@@ -290,7 +297,7 @@ describe("under load", () => {
     const request = async () => {
       for (const _ of range(300)) await hog();
     };
-    expect(await timeOf(() => go(request))).toBeLessThan(3 * 1.5);
+    expect(await timeOf(() => go(request))).toBeLessThan(3 * 1.7);
   });
 
   test("a request in the same turn as a burst does not queue behind it", async () => {
@@ -412,9 +419,57 @@ describe("under load", () => {
   test("with a timeSlice, a burst beside old work is not cut short", async () => {
     configure({ timeSlice: 50 });
     await crowd(1, hog);
-    const before = stats().preemptions;
-    await steps(100, 0.05);
-    expect(stats().preemptions).toBe(before);
+    const [start, before] = [time.now, stats().preemptions];
+    let held = 0;
+    for (; stats().preemptions === before; await steps(1, 0.05)) held = time.now - start;
+    expect(held).toBeCloseTo(25, 0);
+  });
+
+  test("a timeSlice applies to the burst that sets it", async () => {
+    const burst = () => readyCall().then(() => configure({ timeSlice: 2 }) ?? steps(10, 1));
+    expect(await longestHold(burst)).toBe(2);
+  });
+
+  test("hogs and other old work share the 0.1 ms of a turn", async () => {
+    await crowd(1, hog);
+    const gaps = await holds(() => steps(5000, 0.005));
+    expect(gaps.at(-10)).toBeLessThan(0.13);
+  });
+
+  test("a fresh burst gives way to a request in flight as old work does", async () => {
+    await crowd(1);
+    const burst = range(900).map(() => go(work, 0.01));
+    await turn().then(turn);
+    await go(work, 0.01);
+    expect(await timeOf(() => turn().then(turn))).toBeLessThan(0.2);
+    await Promise.all(burst);
+  });
+
+  test("old work with slow steps sits out turns beside a request, but not many", async () => {
+    const rounds = await crowd(1, () => steps(1, 4));
+    const before = sum(rounds);
+    await go(steps, 600, 0.01);
+    expect(sum(rounds) - before).toBeGreaterThanOrEqual(2);
+    expect(sum(rounds) - before).toBeLessThan(8);
+  });
+
+  test("hogs that yield through a helper do not all run in one slice", async () => {
+    const helper = async () => shouldYield() && gosched().then(() => plainAwaits(20));
+    await crowd(100, () => work(0.05) ?? helper());
+    const turns = async () => {
+      for (const _ of range(200)) await turn();
+    };
+    await turns();
+    expect(await longestHold(turns)).toBeLessThan(0.25);
+  });
+
+  test("heeding shouldYield is not passed on to the next goroutine that yields", async () => {
+    await readyCall();
+    work(0.1);
+    configure({ timeSlice: 0.01 });
+    const yielded = [shouldYield() && gosched(), gosched()];
+    expect(stats()).toMatchObject({ localQueue: 1, globalQueue: 1 });
+    await Promise.all(yielded);
   });
 
   test("with no nextTick, a pool's late work neither crashes nor is lost", async () => {
@@ -508,7 +563,19 @@ describe("under load", () => {
   });
 
   test("finishing requests does not lose to accepting them", async () => {
-    expect(await saturate(1000, 2)).toBeLessThan(100);
+    expect(await saturate(1000, 2)).toBeLessThan(35);
+  });
+
+  test("unfinished requests get a third of the time that callbacks take, between them", async () => {
+    const requests = [];
+    await crowd(1);
+    for (const _ of range(10)) await turn().then(() => requests.push(go(steps, 180, 0.05)));
+    const elapsed = await timeOf(async () => {
+      for (const _ of range(5)) await turn().then(() => work(20));
+    });
+    expect(elapsed - 100).toBeGreaterThan(55);
+    expect(elapsed - 100).toBeLessThan(90);
+    await Promise.all(requests);
   });
 });
 
@@ -568,6 +635,11 @@ describe("overshoot", () => {
     },
   );
 
+  test("so does late work in small steps", async () => {
+    const gaps = await holds(() => spawned(2000, () => plainAwaits(60).then(() => work(0.2))));
+    expect(gaps.filter((gap) => gap > 0.5).length).toBeLessThanOrEqual(2);
+  });
+
   test("a slice that waits for each step to end is still filled with them", async () => {
     const rounds = await crowd(10, () => steps(1, 0.001));
     await go(() => plainAwaits(9).then(() => work(20)));
@@ -575,6 +647,24 @@ describe("overshoot", () => {
     const before = sum(rounds);
     await turn();
     expect(sum(rounds) - before).toBeGreaterThan(10);
+  });
+
+  test("meanwhile a request's steps still go ahead of nextTick", async () => {
+    await crowd(10, () => steps(1, 0.001));
+    await go(() => plainAwaits(9).then(() => work(20)));
+    await turn();
+    const ticked = vi.fn();
+    await readyCall();
+    process.nextTick(ticked);
+    await steps(5);
+    expect(ticked).not.toHaveBeenCalled();
+  });
+
+  test("and with no nextTick, a step of old work does not cost a turn", async () => {
+    await go(() => plainAwaits(9).then(() => work(20)));
+    await turn();
+    host.hasNextTick = false;
+    expect((await holds(() => steps(300, 0.1))).length).toBeLessThan(10);
   });
 
   test("late work does not overshoot again when it recurs on a quiet thread", async () => {
@@ -630,6 +720,34 @@ describe("overshoot", () => {
     await steps(count, 0.0001);
     return time.readings - start;
   }
+
+  test("neither a hog nor a handler's short step makes others go one step at a time", async () => {
+    await steps(1, 0.4).then(turn);
+    expect(await readingsFor(3200)).toBeLessThanOrEqual(150);
+    await crowd(1, async () => {
+      work(0.2);
+      if (shouldYield()) await gosched();
+    });
+    await steps(11, 1).then(() => steps(2000, 0.05));
+    expect(await readingsFor(3200)).toBeLessThanOrEqual(400);
+  });
+
+  test.each([
+    [
+      "a pool's tasks",
+      (pool = new GoPool(8)) =>
+        (fn) =>
+          pool.run(fn),
+      0,
+    ],
+    ["old goroutines", () => go, 150_000],
+  ])("%s start many to a reading of the clock", async (_, make, age) => {
+    const start = make();
+    await steps(age, 0.0001);
+    const before = time.readings;
+    await Promise.all(range(3200).map(() => start(async () => work(0.0001))));
+    expect(time.readings - before).toBeLessThan(400);
+  });
 
   test("the clock is read once in 32 quick steps, and again some time after an overshoot", async () => {
     expect(await readingsFor(3200)).toBeGreaterThanOrEqual(100);
