@@ -48,7 +48,7 @@ export function learn(flow: Flow, steps: number, ms: number, divisible: boolean)
 /** A stint went on for `ms` after the dispatcher's last look. The guard costs about as much. */
 export function overran(flow: Flow, ms: number): void {
   // With a backlog the dispatcher looks after every step, so even a little is work that came late.
-  const telling = lateSteps <= 0 && flow.old && flow.queue.length > 0 && ms > 2 * SHORT_SLICE;
+  const telling = lateSteps <= 0 && flow.queue.length > 0 && ms > 2 * SHORT_SLICE;
   if (telling || isLong(ms)) lateSteps = Math.min(ms, MEMORY) * PATIENCE;
 }
 

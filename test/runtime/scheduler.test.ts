@@ -4,7 +4,7 @@ import { beforeEach, describe, expect, onTestFinished, test, vi } from "vitest";
 
 // The scheduler's real clock is replaced, so each test decides how long its goroutines "run".
 const time = vi.hoisted(() => ({ now: 0, readings: 0 }));
-const host = vi.hoisted(() => ({ hasNextTick: true }));
+const host = vi.hoisted(() => ({ hasNextTick: true, dropsEnds: false }));
 vi.mock("../../src/runtime/event-loop.js", async (original) => {
   const real = await original();
   return {
@@ -15,7 +15,7 @@ vi.mock("../../src/runtime/event-loop.js", async (original) => {
     },
     hasCheapTurns: () => host.hasNextTick && real.hasCheapTurns(),
     afterMicrotasks: (callback) =>
-      (host.hasNextTick ? real.afterMicrotasks : real.afterTurn)(callback),
+      host.dropsEnds || (host.hasNextTick ? real.afterMicrotasks : real.afterTurn)(callback),
   };
 });
 
@@ -25,7 +25,7 @@ let gopark, Chan, configure, GoPool, go, gosched, limit, Mutex, select, shouldYi
 // A scheduler of its own for each test, since it learns from what it has run.
 beforeEach(async () => {
   vi.resetModules();
-  host.hasNextTick = true;
+  Object.assign(host, { hasNextTick: true, dropsEnds: false });
   gopark = await import("gopark");
   ({ Chan, configure, GoPool, go, gosched, limit, Mutex, select, shouldYield, sleep, stats } =
     gopark);
@@ -203,6 +203,7 @@ describe("under load", () => {
     [60, 10],
   ])("a pause of %d ms is made up for with one slice of %d ms", async (ms, long) => {
     await crowd(1, hog);
+    for (const _ of range(200)) await turn();
     work(ms);
     const gaps = await holds(async () => {
       for (const _ of range(50)) await turn();
@@ -246,6 +247,16 @@ describe("under load", () => {
     globalThis.setImmediate = setImmediate;
     await Promise.all([gosched(), stranded]);
     expect(stats()).toMatchObject({ localQueue: 0, globalQueue: 0 });
+  });
+
+  test("hogs go on although the host has dropped the end of their stint", async () => {
+    host.hasNextTick = false;
+    await steps(11, 1);
+    work(10);
+    const yielded = range(3).map(() => shouldYield() && gosched());
+    host.dropsEnds = true;
+    await Promise.all(yielded);
+    expect(stats().globalQueue).toBe(0);
   });
 
   test("a turn that the host has dropped does not stop later work", async () => {
@@ -434,6 +445,11 @@ describe("under load", () => {
     await crowd(1, hog);
     const gaps = await holds(() => steps(5000, 0.005));
     expect(gaps.at(-10)).toBeLessThan(0.13);
+  });
+
+  test("a long request does not give way to itself", async () => {
+    await crowd(1);
+    expect((await holds(() => steps(500, 0.01))).length).toBeLessThan(60);
   });
 
   test("a fresh burst gives way to a request in flight as old work does", async () => {
@@ -636,7 +652,7 @@ describe("overshoot", () => {
   );
 
   test("so does late work in small steps", async () => {
-    const gaps = await holds(() => spawned(2000, () => plainAwaits(60).then(() => work(0.2))));
+    const gaps = await holds(() => spawned(4000, () => plainAwaits(60).then(() => work(0.05))));
     expect(gaps.filter((gap) => gap > 0.5).length).toBeLessThanOrEqual(2);
   });
 
@@ -698,19 +714,29 @@ describe("overshoot", () => {
     expect(await longestHold(() => steps(1000).then(() => steps(40, 2)))).toBe(10);
   });
 
-  test("the wait for late work ends once many steps have been quick", async () => {
-    async function microtasksFor100Spawns() {
-      await idle(1000);
-      let [done, microtasks] = [false, 0];
-      spawned(100, () => {}).then(() => {
-        done = true;
-      });
-      for (; !done && microtasks < 1e5; microtasks++) await null;
-      return microtasks;
-    }
+  async function microtasksFor100Spawns() {
+    await turn();
+    let [done, microtasks] = [false, 0];
+    spawned(100, () => {}).then(() => {
+      done = true;
+    });
+    for (; !done && microtasks < 1e5; microtasks++) await null;
+    return microtasks;
+  }
+
+  test.each([
+    ["", async () => {}],
+    [", also beside slow old steps", () => crowd(10, () => steps(1, 0.3))],
+  ])("the wait for late work ends once many steps have been quick%s", async (_, background) => {
+    await background();
     await go(() => plainAwaits(9).then(() => work(17)));
     expect(await microtasksFor100Spawns()).toBeGreaterThan(10_000);
-    await steps(2400);
+    for (const _ of range(24)) await turn().then(() => steps(100));
+    expect(await microtasksFor100Spawns()).toBeLessThan(200);
+  });
+
+  test("one last step of 5 ms does not begin it", async () => {
+    await go(() => plainAwaits(9).then(() => work(5)));
     expect(await microtasksFor100Spawns()).toBeLessThan(200);
   });
 
