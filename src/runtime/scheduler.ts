@@ -11,18 +11,13 @@
  */
 import { checkOptions, checkPositive } from "./arguments.js";
 import { afterMicrotasks, afterTurn, hasCheapTurns, realNow } from "./event-loop.js";
-import { isFake, isSinonFake } from "./fakes.js";
 import { Flow, type Runnable, TENURE } from "./flow.js";
 import { type Hook, hook, setHook } from "./hook.js";
-import { isLoaded, lateSteps, learn, overran, PATIENCE, SHORT_SLICE, wariness } from "./pace.js";
+import { lateSteps, learn, overran, PATIENCE, wariness } from "./pace.js";
+import { firstSlice, longSlice, nextSlice, setTimeSlice } from "./slice.js";
 
 /** Asking for more with this much left spares a short pipeline the trip through the run queue. */
 const LOW_CREDIT = 2;
-/**
- * Sinon's clock, which vitest and jest use, takes a turn of the event loop to mean that all is idle.
- * With the usual slice one slow moment would let it jump past a goroutine, and make a test flaky.
- */
-const FAKED_SLICE = 250;
 
 export const settled: Promise<void> = /* @__PURE__ */ Promise.resolve();
 
@@ -38,7 +33,6 @@ let arrivals: Flow | undefined;
 let split = false;
 /** Set during a stint. */
 let current: Flow | undefined;
-let timeSlice: number | undefined;
 let dispatchPending = false;
 /** What `shouldYield` last said in this batch. */
 let toldToYield: boolean | undefined;
@@ -129,8 +123,7 @@ function arrive(): Flow {
     split = sameTurn;
     arrivals = new Flow(TENURE);
     awaitTurn(arrivals, now);
-    const long = waiting.size > 1 ? timeSlice : longSlice(now);
-    arrivals.limit = long ? long / waiting.size : SHORT_SLICE;
+    arrivals.limit = firstSlice(now, waiting.size);
   } else if (arrivals.spent) {
     // Requests that must share a flow do not share one tenure.
     arrivals.tenure += TENURE;
@@ -139,14 +132,6 @@ function arrive(): Flow {
   beginStint(arrivals);
   requestDispatch();
   return arrivals;
-}
-
-/** The length of a slice, unless the thread is loaded and may have short ones. */
-function longSlice(now: number): number | undefined {
-  if (isSinonFake(setTimeout)) return Math.max(timeSlice ?? 0, FAKED_SLICE);
-  return (
-    timeSlice ?? (isLoaded(now) && hasCheapTurns() && !isFake(setTimeout) ? undefined : TENURE)
-  );
 }
 
 function awaitTurn(flow: Flow, now: number): void {
@@ -163,17 +148,15 @@ function postTurn(flow: Flow): void {
 
 function takeTurn(flow: Flow): void {
   const now = realNow();
-  const waited = now - flow.readAt;
   const rivals = waiting.size;
   waiting.delete(flow);
   flow.turns++;
   turns++;
   if (flow.queue.length === 0) return;
   preemptions++;
-  runQueueWaitMs += waited * flow.queue.length;
+  runQueueWaitMs += (now - flow.readAt) * flow.queue.length;
   hook?.preempt();
-  const long = longSlice(now);
-  flow.limit = long ? flow.used + long / rivals : limitUnderLoad(flow, now, waited, rivals);
+  flow.limit = flow.used + nextSlice(flow, now, rivals, arrivals as Flow);
   if (flow.spent) {
     awaitTurn(flow, now);
   } else {
@@ -181,23 +164,6 @@ function takeTurn(flow: Flow): void {
     beginStint(flow);
     runBatch(flow);
   }
-}
-
-/**
- * Each fresh flow gets a whole slice, so the more requests are unfinished, the less of the thread
- * goes to accepting new ones. Either queue gets at least a third of what the rest has taken.
- */
-function limitUnderLoad(flow: Flow, now: number, waited: number, rivals: number): number {
-  // A request waits out a slice at each of its steps, so they are shorter while one is in flight.
-  const { readAt, queue } = arrivals as Flow;
-  const givesWay = now - readAt < 3 * SHORT_SLICE && queue.length === 0;
-  const slice = givesWay ? SHORT_SLICE / 5 : SHORT_SLICE;
-  const share = Math.min(waited / 3, TENURE);
-  if (!flow.old) return flow.used + Math.max(slice, share / rivals);
-  const part = Math.max(slice / rivals, share);
-  // Old work whose steps outlast their slice sits out some turns, while others can use them.
-  const overdraft = rivals > 1 ? Math.min(Math.max(flow.used - flow.limit, 0), 20 * part) : 0;
-  return flow.used + part - overdraft;
 }
 
 function beginStint(flow: Flow): void {
@@ -313,9 +279,9 @@ export function configure(options: SchedulerOptions): void {
   checkOptions(options, ["timeSlice"]);
   if (options.timeSlice === undefined) return;
   checkPositive("timeSlice", options.timeSlice);
-  timeSlice = options.timeSlice;
+  setTimeSlice(options.timeSlice);
   const flow = current ?? arrivals;
-  if (flow) flow.limit = flow.used + timeSlice;
+  if (flow) flow.limit = flow.used + options.timeSlice;
 }
 
 export function attachHook(next: Hook | undefined): void {

@@ -653,7 +653,7 @@ describe("overshoot", () => {
 
   test("so does late work in small steps", async () => {
     const gaps = await holds(() => spawned(4000, () => plainAwaits(60).then(() => work(0.05))));
-    expect(gaps.filter((gap) => gap > 0.5).length).toBeLessThanOrEqual(2);
+    expect(Math.max(...gaps.slice(1))).toBeLessThan(0.5);
   });
 
   test("a slice that waits for each step to end is still filled with them", async () => {
