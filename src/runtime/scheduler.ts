@@ -14,7 +14,7 @@ import { afterMicrotasks, afterTurn, hasCheapTurns, realNow } from "./event-loop
 import { Flow, type Runnable, TENURE } from "./flow.js";
 import { type Hook, hook, setHook } from "./hook.js";
 import { lateSteps, learn, overran, PATIENCE, wariness } from "./pace.js";
-import { firstSlice, longSlice, nextSlice, setTimeSlice } from "./slice.js";
+import { firstSlice, longSlice, nextSlice, noteInFlight, setTimeSlice } from "./slice.js";
 
 /** Asking for more with this much left spares a short pipeline the trip through the run queue. */
 const LOW_CREDIT = 2;
@@ -62,9 +62,18 @@ export function schedule(runnable: Runnable): void {
   requestDispatch();
 }
 
-/** The caller's flow. */
-export function currentFlow(): Flow {
+function currentFlow(): Flow {
   return current ?? arrive();
+}
+
+/** The flow of a caller that is about to block. On a test's virtual clock there are none. */
+export function homeFlow(): Flow | undefined {
+  return hook?.clock() ? undefined : currentFlow();
+}
+
+/** Whether what callbacks have brought in this turn has had its slice. */
+export function arrivalsAreSpent(): boolean {
+  return arrivals?.turns === 0 && arrivals.spent;
 }
 
 /**
@@ -156,7 +165,7 @@ function takeTurn(flow: Flow): void {
   preemptions++;
   runQueueWaitMs += (now - flow.readAt) * flow.queue.length;
   hook?.preempt();
-  flow.limit = flow.used + nextSlice(flow, now, rivals, arrivals as Flow);
+  flow.limit = flow.used + nextSlice(flow, now, rivals);
   if (flow.spent) {
     awaitTurn(flow, now);
   } else {
@@ -261,6 +270,7 @@ function endBatch(flow: Flow): number {
 
 function endStint(flow: Flow): void {
   current = undefined;
+  if (flow === arrivals && flow.queue.length === 0) noteInFlight(flow.readAt);
   if (flow.old && flow.heir !== global) global.takeOver(flow);
   for (const next of [flow, global, hogs]) if (next.queue.length > 0) awaitTurn(next, flow.readAt);
 }

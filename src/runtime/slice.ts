@@ -11,6 +11,12 @@ import { isLoaded, SHORT_SLICE } from "./pace.js";
 const FAKED_SLICE = 250;
 
 let timeSlice: number | undefined;
+let inFlightAt = -Infinity;
+
+/** Fresh work has gone back to waiting, as a request does between its steps. */
+export function noteInFlight(now: number): void {
+  inFlightAt = now;
+}
 
 export function setTimeSlice(ms: number): void {
   timeSlice = ms;
@@ -31,12 +37,11 @@ export function firstSlice(now: number, rivals: number): number {
 }
 
 /** For a flow that has waited for its turn. If it is not above 0, the flow sits this one out. */
-export function nextSlice(flow: Flow, now: number, rivals: number, newest: Flow): number {
+export function nextSlice(flow: Flow, now: number, rivals: number): number {
   const long = longSlice(now);
   if (long) return long / rivals;
   // A request waits out a slice at each of its steps, so they are shorter while one is in flight.
-  const inFlight = now - newest.readAt < 3 * SHORT_SLICE && newest.queue.length === 0;
-  const slice = inFlight ? SHORT_SLICE / 5 : SHORT_SLICE;
+  const slice = now - inFlightAt < 3 * SHORT_SLICE ? SHORT_SLICE / 5 : SHORT_SLICE;
   // Either queue gets at least a third of what the rest has taken.
   const share = Math.min((now - flow.readAt) / 3, TENURE);
   // A whole slice each, so the more requests are unfinished, the less time goes to accepting others.

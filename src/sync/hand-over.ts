@@ -8,7 +8,7 @@ import type { Guard } from "./guard.js";
 /** The flow in which to serve the head of a queue. A fresh waiter at the back lends it its own. */
 export function homeOf(head: Waiter | undefined): Flow | undefined {
   const own = head?.key as Flow | undefined;
-  return own?.old ? (head?.previous.key as Flow) : own;
+  return own?.old ? (head?.previous.key as Flow | undefined) : own;
 }
 
 export function handOver(head: Waiter, guard: Guard): void {
