@@ -42,8 +42,8 @@ export function nextSlice(flow: Flow, now: number, rivals: number): number {
   if (long) return long / rivals;
   // A request waits out a slice at each of its steps, so they are shorter while one is in flight.
   const slice = now - inFlightAt < 3 * SHORT_SLICE ? SHORT_SLICE / 5 : SHORT_SLICE;
-  // Either queue gets at least a third of what the rest has taken.
-  const share = Math.min((now - flow.readAt) / 3, TENURE);
+  // Either queue gets at least a third of what the rest has taken, beyond an ordinary turn.
+  const share = Math.min((now - flow.readAt - 2 * SHORT_SLICE) / 3, TENURE);
   // A whole slice each, so the more requests are unfinished, the less time goes to accepting others.
   if (!flow.old) return Math.max(slice, share / rivals);
   const part = Math.max(slice / rivals, share);

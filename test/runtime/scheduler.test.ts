@@ -447,6 +447,27 @@ describe("under load", () => {
     expect(gaps.at(-10)).toBeLessThan(0.13);
   });
 
+  test("a request's short step is not made up for", async () => {
+    await crowd(1);
+    await go(work, 0.2);
+    expect(await timeOf(() => turn().then(turn))).toBeLessThan(0.07);
+  });
+
+  test.each([
+    ["sleepers", () => sleep(1)],
+    ["timers", () => new gopark.Timer(1).chan.recv()],
+  ])("a request does not queue behind %s that are due together", async (_, pause) => {
+    await crowd(1);
+    const order = [];
+    const woken = range(500).map((id) => pause().then(() => order.push(id) && work(0.01)));
+    work(1);
+    while (order.length === 0) await turn();
+    expect(await timeOf(() => go(() => {}))).toBe(0);
+    expect(order.length).toBeLessThan(100);
+    await Promise.all(woken);
+    expect(order).toEqual(range(500));
+  });
+
   test("a long request does not give way to itself", async () => {
     await crowd(1);
     expect((await holds(() => steps(500, 0.01))).length).toBeLessThan(60);
