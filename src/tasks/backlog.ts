@@ -4,7 +4,7 @@
  * - A tenant is in `runnable` exactly while it has a waiting task and is under its cap.
  * - A line is in its tenant's heap exactly while it has a task, and in `displaceable` exactly while
  *   it has one that may be turned away.
- * - Whatever is idle is forgotten, but for the tenant of tasks without a key.
+ * - An idle tenant is forgotten, but for that of tasks without a key.
  */
 import { ABSENT, Heap } from "../runtime/heap.js";
 import { type Waiter, WaitQueue } from "../runtime/wait-queue.js";
