@@ -226,7 +226,10 @@ export default [
       ...onEachPool(1000, async (pool, id) => equal((await pool.call("echo", row(id))).id, id)),
       gopark: onThreads((threads, count) => sumOfIds(threads.map("echo", rows(count)))),
     },
-    targets: [{ peers, times: 5 }],
+    targets: [
+      { peers: ["piscina"], times: 5 },
+      { peers, times: 5 },
+    ],
   },
   {
     name: "CPU time of an idle pool in one second",
