@@ -16,10 +16,10 @@ const entry = {
 
 /**
  * Shortened in the build, since a user's minifier cannot know that it may. None is ever read from a
- * user's object, shown to a user, or spelled as a string.
+ * user's object, shown to a user, sent to another thread, or spelled as a string.
  */
-const INTERNAL_PROPERTIES = `decide deliver endless heir interrupt joined observer places previous
-  readAt receivers senders sharing sibling spent takeMore takeOver tenure timeLeft unpark watchers withdrawn`.split(
+const INTERNAL_PROPERTIES = `decide deliver endless heir interrupt joined observer readAt receivers
+  senders sharing sibling spent takeMore takeOver tenure timeLeft unpark watchers withdrawn`.split(
   /\s+/,
 );
 
