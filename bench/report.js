@@ -23,7 +23,7 @@ export function judge({ results, unit }, target) {
   const subject = of === "gopark" ? "" : `${of}: `;
   // Ratios are judged as printed, to two decimals: beyond that it is all noise.
   if (times < 1) {
-    const [cost, limit] = [(median / best).toFixed(2), (1 / times).toFixed(1)];
+    const [cost, limit] = [(median / best).toFixed(2), (1 / times).toFixed(2)];
     return {
       goal: `${subject}at most ${limit}x the cost of ${rivals}`,
       got: `${cost}x`,
