@@ -92,6 +92,8 @@ export function serveIn(home: Flow, serve: () => void): void {
     serve();
   } finally {
     [current, credit] = [flow, left];
+    // Its turn may have been dropped, and no dispatch of its own follows to post it again.
+    if (waiting.has(home) && !hasCheapTurns()) postTurn(home);
     awaitTurn(home, realNow());
   }
 }

@@ -249,6 +249,20 @@ describe("under load", () => {
     expect(stats()).toMatchObject({ localQueue: 0, globalQueue: 0 });
   });
 
+  test("what is served in a flow whose turn the host has dropped still goes on", async () => {
+    const { Flow } = await import("../../src/runtime/flow.js");
+    const { serveIn } = await import("../../src/runtime/scheduler.js");
+    host.hasNextTick = false;
+    const [home, ch, received] = [new Flow(10), new Chan(), vi.fn()];
+    ch.recv().then(received);
+    globalThis.setImmediate = () => {};
+    serveIn(home, () => {});
+    globalThis.setImmediate = setImmediate;
+    serveIn(home, () => ch.trySend(1));
+    await idle(0);
+    expect(received).toHaveBeenCalledWith(1);
+  });
+
   test("hogs go on although the host has dropped the end of their stint", async () => {
     host.hasNextTick = false;
     await steps(11, 1);
