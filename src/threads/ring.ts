@@ -6,7 +6,7 @@
  * - One worker writes and home reads. Text is published by the position that is stored after it.
  * - Home can seal the ring. A write then either came before the seal and is read, or fails.
  */
-import type { Packed } from "./pack.js";
+import type { Packed } from "./walk.js";
 
 const TEXT_BYTES = 1 << 14;
 /** The heaviest value that it takes. */

@@ -8,9 +8,10 @@ import { isTimeout } from "../../runtime/failures.js";
 import { type CancelSource, Wait } from "../../runtime/wait.js";
 import type { Waiter } from "../../runtime/wait-queue.js";
 import { AtomicInt } from "../atomic-int.js";
-import { cannotCross, isCtx, isRow, isScalar, pack, packThrown, wireOf } from "../pack.js";
+import { cannotCross, pack, packThrown, wireOf } from "../pack.js";
 import type { ContextEnd, PostedCall, Reference } from "../protocol.js";
 import { freeBlock } from "../staging.js";
+import { isCtx, isRow, isScalar } from "../walk.js";
 import type { Guest } from "./shared-buffer.js";
 
 /** A context among a call's arguments. */

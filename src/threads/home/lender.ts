@@ -5,8 +5,9 @@
  */
 import type { Channel } from "../../chan/channel.js";
 import { RingBuffer } from "../../runtime/ring-buffer.js";
-import { joinWires, type Packed, tryPack } from "../pack.js";
+import { joinWires, tryPack } from "../pack.js";
 import { FROZEN, LOAN_ANNOUNCED, LOAN_HEAD, type Loan } from "../protocol.js";
+import type { Packed } from "../walk.js";
 
 /** The most values, and bytes, in one loan. More would save little, and be wasted more often. */
 const MAX_VALUES = 1024;

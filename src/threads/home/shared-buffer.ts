@@ -5,8 +5,8 @@
  */
 import type { Channel, Sharing } from "../../chan/channel.js";
 import { afterTurn } from "../../runtime/event-loop.js";
-import type { Packed } from "../pack.js";
 import type { Grant } from "../protocol.js";
+import type { Packed } from "../walk.js";
 import { Inlet } from "./inlet.js";
 import { Lender } from "./lender.js";
 

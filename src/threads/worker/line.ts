@@ -3,8 +3,8 @@ import { type Ctx, liveSource } from "../../runtime/cancellation.js";
 import { CanceledError } from "../../runtime/errors.js";
 import { ignore } from "../../runtime/failures.js";
 import { type CancelSource, refuse } from "../../runtime/wait.js";
-import type { Packed } from "../pack.js";
 import type { Address, CrossedCase, Operation } from "../protocol.js";
+import type { Packed } from "../walk.js";
 import type { Endings, Requests } from "./requests.js";
 import { NONE, ShortCuts } from "./short-cuts.js";
 

@@ -1,7 +1,8 @@
 import { type MessagePort, receiveMessageOnPort } from "node:worker_threads";
-import { type Packed, SURELY_SHALLOW } from "../pack.js";
+import { SURELY_SHALLOW } from "../pack.js";
 import { HERALD, MAIL, type Parcel, RESULTS, type ToHome, type ToWorker } from "../protocol.js";
 import { jsonOf, Ring } from "../ring.js";
+import type { Packed } from "../walk.js";
 
 /** A worker's line to home. It can be read in the middle of synchronous code. */
 export class Link {

@@ -10,7 +10,7 @@ import { ignore } from "../../runtime/failures.js";
 import { schedule } from "../../runtime/scheduler.js";
 import { type CancelSource, Wait } from "../../runtime/wait.js";
 import { waitKind } from "../../runtime/wait-queue.js";
-import { cannotCross, type Packed, pack, transfersOf, wireOf } from "../pack.js";
+import { cannotCross, pack, transfersOf, wireOf } from "../pack.js";
 import {
   type Address,
   ANSWERED,
@@ -25,6 +25,7 @@ import {
   WITHDRAWN,
 } from "../protocol.js";
 import { unpack, type Wire } from "../repairs.js";
+import type { Packed } from "../walk.js";
 import type { Link } from "./link.js";
 
 const SENT = "the value sent";

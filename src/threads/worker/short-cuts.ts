@@ -2,7 +2,7 @@
  * The worker's ends of a loan and an inlet (see `home/lender.ts` and `home/inlet.ts`). Each step either
  * takes effect at once or fails having changed nothing, and the caller then asks home.
  */
-import { type Packed, SURELY_SHALLOW } from "../pack.js";
+import { SURELY_SHALLOW } from "../pack.js";
 import {
   type Grant,
   INLET_LIMIT,
@@ -14,6 +14,7 @@ import {
 } from "../protocol.js";
 import { unpack } from "../repairs.js";
 import { jsonOf, Ring, raise } from "../ring.js";
+import type { Packed } from "../walk.js";
 
 export const NONE: unique symbol = Symbol();
 
