@@ -22,8 +22,8 @@ export class Flow {
   readAt = 0;
   /** How many scheduling points it may pass between readings. New work is of unknown weight. */
   batch = 1;
-  /** How often the event loop has come back to it. */
-  turns = 0;
+  /** Its stint began with one of our timers, so it is no step of a request. */
+  rung = false;
 
   /** @param tenure It is old once `used` gets here. */
   constructor(

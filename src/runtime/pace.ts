@@ -8,7 +8,7 @@ const MAX_BATCH = 32;
 /** Microtasks that a goroutine is given to get to work that comes late. Together they cost 8 µs. */
 export const PATIENCE = 128;
 /** Milliseconds after which load, or an overshoot, is forgotten however great it was. */
-const MEMORY = 100;
+export const MEMORY = 100;
 
 /** Long work moves this ahead by 12 times what it takes, so bursts of over 8% of the time add up. */
 let busyUntil = 0;

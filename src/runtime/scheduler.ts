@@ -6,15 +6,16 @@
  * - Only `dispatch` grants credit. It is a microtask, so it reads the clock after those who spent
  *   the last grant have had their turn.
  * - A stint serves one flow, until the microtask queue is empty.
- * - A flow that has work left waits for a callback of its own from the event loop, so each gets one
- *   slice a turn.
+ * - Each turn of the event loop has one slice for the local queue and one for the global. The flows
+ *   of a queue take it in turn.
+ * - While any flow waits, a turn has been posted.
  */
 import { checkOptions, checkPositive } from "./arguments.js";
 import { afterMicrotasks, afterTurn, hasCheapTurns, realNow } from "./event-loop.js";
 import { Flow, type Runnable, TENURE } from "./flow.js";
 import { type Hook, hook, setHook } from "./hook.js";
 import { lateSteps, learn, overran, PATIENCE, wariness } from "./pace.js";
-import { firstSlice, longSlice, nextSlice, noteInFlight, setTimeSlice } from "./slice.js";
+import { firstSlice, longSlice, nextSlice, noteInFlight, noteQueueing, setTimeSlice, whoseTurn } from "./slice.js";
 
 /** Asking for more with this much left spares a short pipeline the trip through the run queue. */
 const LOW_CREDIT = 2;
@@ -27,8 +28,8 @@ const hogs = /* @__PURE__ */ new Flow(0, global);
 /** The flows that the event loop is to come back to. */
 const waiting = /* @__PURE__ */ new Set<Flow>();
 
-/** The newest flow. Until its first turn, it takes what I/O and timers start or wake. */
-let arrivals: Flow | undefined;
+/** The flow for what I/O and timers start or wake in this turn. */
+export let arrivals: Flow | undefined;
 /** Whether the arrivals are this turn's second flow. */
 let split = false;
 /** Set during a stint. */
@@ -68,12 +69,10 @@ function currentFlow(): Flow {
 
 /** The flow of a caller that is about to block. On a test's virtual clock there are none. */
 export function homeFlow(): Flow | undefined {
-  return hook?.clock() ? undefined : currentFlow();
-}
-
-/** Whether what callbacks have brought in this turn has had its slice. */
-export function arrivalsAreSpent(): boolean {
-  return arrivals?.turns === 0 && arrivals.spent;
+  if (hook?.clock()) return undefined;
+  const flow = currentFlow();
+  if (flow === arrivals) noteQueueing(flow.readAt);
+  return flow;
 }
 
 /**
@@ -92,8 +91,6 @@ export function serveIn(home: Flow, serve: () => void): void {
     serve();
   } finally {
     [current, credit] = [flow, left];
-    // Its turn may have been dropped, and no dispatch of its own follows to post it again.
-    if (waiting.has(home) && !hasCheapTurns()) postTurn(home);
     awaitTurn(home, realNow());
   }
 }
@@ -128,10 +125,9 @@ export function currentTurn(): number {
 /** Begins a stint for what a callback of the event loop has brought. */
 function arrive(): Flow {
   const now = realNow();
-  const sameTurn = arrivals?.turns === 0;
   // A request must not queue behind a burst. But only once a turn, or a crowd would be many flows.
-  if (!arrivals || !sameTurn || (arrivals.spent && !split)) {
-    split = sameTurn;
+  if (!arrivals || (arrivals.spent && !split)) {
+    split = arrivals !== undefined;
     arrivals = new Flow(TENURE);
     awaitTurn(arrivals, now);
     arrivals.limit = firstSlice(now, waiting.size);
@@ -140,41 +136,46 @@ function arrive(): Flow {
     arrivals.tenure += TENURE;
   }
   arrivals.readAt = now;
+  arrivals.rung = false;
   beginStint(arrivals);
   requestDispatch();
   return arrivals;
 }
 
 function awaitTurn(flow: Flow, now: number): void {
+  // workerd drops what a request has posted once that request is over.
+  if (waiting.size === 0 || !hasCheapTurns()) postTurn();
   if (waiting.has(flow)) return;
   waiting.add(flow);
   flow.readAt = now;
-  postTurn(flow);
 }
 
-function postTurn(flow: Flow): void {
-  const posted = flow.turns;
-  afterTurn(() => posted === flow.turns && takeTurn(flow));
+function postTurn(): void {
+  const posted = turns;
+  afterTurn(() => posted === turns && takeTurn());
 }
 
-function takeTurn(flow: Flow): void {
-  const now = realNow();
-  const rivals = waiting.size;
-  waiting.delete(flow);
-  flow.turns++;
+function takeTurn(): void {
   turns++;
-  if (flow.queue.length === 0) return;
+  arrivals = undefined;
+  serveNext();
+  if (waiting.size > 0) postTurn();
+}
+
+/** @param left What the last flow has left of the local queue's slice. */
+function serveNext(left = Infinity): void {
+  for (const flow of waiting) if (flow.queue.length === 0) waiting.delete(flow);
+  const now = realNow();
+  const flow = whoseTurn(waiting, now, left);
+  if (flow === undefined) return;
   preemptions++;
   runQueueWaitMs += (now - flow.readAt) * flow.queue.length;
   hook?.preempt();
-  flow.limit = flow.used + nextSlice(flow, now, rivals);
-  if (flow.spent) {
-    awaitTurn(flow, now);
-  } else {
-    flow.readAt = now;
-    beginStint(flow);
-    runBatch(flow);
-  }
+  flow.limit = flow.used + nextSlice(flow, now, waiting.size, left);
+  flow.readAt = now;
+  waiting.delete(flow);
+  beginStint(flow);
+  runBatch(flow);
 }
 
 function beginStint(flow: Flow): void {
@@ -222,8 +223,6 @@ function dispatch(): void {
   // 61 is Go's figure.
   if ((idle || switches % 61 < steps) && hasYielders(flow)) flow.takeOver(global);
   if ((flow.spent || (idle && global.queue.length > 0)) && !hasCheapTurns()) {
-    // Again, since workerd drops what a request has posted once that request is over.
-    for (const other of waiting) postTurn(other);
     endStint(flow);
   } else if (!flow.spent) {
     runBatch(flow);
@@ -272,9 +271,10 @@ function endBatch(flow: Flow): number {
 
 function endStint(flow: Flow): void {
   current = undefined;
-  if (flow === arrivals && flow.queue.length === 0) noteInFlight(flow.readAt);
+  if (flow === arrivals && flow.queue.length === 0 && !flow.rung) noteInFlight(flow.readAt);
   if (flow.old && flow.heir !== global) global.takeOver(flow);
   for (const next of [flow, global, hogs]) if (next.queue.length > 0) awaitTurn(next, flow.readAt);
+  if (flow !== arrivals && flow.heir !== global) serveNext(flow.limit - flow.used);
 }
 
 /** Settings for {@link configure}. */

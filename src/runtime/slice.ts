@@ -1,8 +1,8 @@
-/** How many milliseconds a flow may have in a turn that `rivals` flows share, itself among them. */
+/** Which flow runs in a turn of the event loop, and for how long. `rivals` counts it with the others that wait. */
 import { hasCheapTurns } from "./event-loop.js";
 import { isFake, isSinonFake } from "./fakes.js";
 import { type Flow, TENURE } from "./flow.js";
-import { isLoaded, SHORT_SLICE } from "./pace.js";
+import { isLoaded, MEMORY, SHORT_SLICE } from "./pace.js";
 
 /**
  * Sinon's clock, which vitest and jest use, takes a turn of the event loop to mean that all is idle.
@@ -12,10 +12,16 @@ const FAKED_SLICE = 250;
 
 let timeSlice: number | undefined;
 let inFlightAt = -Infinity;
+let queueingAt = -Infinity;
 
 /** Fresh work has gone back to waiting, as a request does between its steps. */
 export function noteInFlight(now: number): void {
   inFlightAt = now;
+}
+
+/** A request has to wait for a lock or a slot, so what requests lack is work done, not a free thread. */
+export function noteQueueing(now: number): void {
+  queueingAt = now;
 }
 
 export function setTimeSlice(ms: number): void {
@@ -36,17 +42,42 @@ export function firstSlice(now: number, rivals: number): number {
   return long ? long / rivals : SHORT_SLICE;
 }
 
-/** For a flow that has waited for its turn. If it is not above 0, the flow sits this one out. */
-export function nextSlice(flow: Flow, now: number, rivals: number): number {
+/** For a flow that has waited for its turn. `left` is what others have left of the local queue's slice. */
+export function nextSlice(flow: Flow, now: number, rivals: number, left: number): number {
   const long = longSlice(now);
-  if (long) return long / rivals;
   // A request waits out a slice at each of its steps, so they are shorter while one is in flight.
-  const slice = now - inFlightAt < 3 * SHORT_SLICE ? SHORT_SLICE / 5 : SHORT_SLICE;
+  const slice = long ?? (isInFlight(now) ? SHORT_SLICE / 5 : SHORT_SLICE);
+  const half = rivals > 1 ? slice / 2 : slice;
+  if (long) return flow.old ? half : Math.min(half, left);
   // Either queue gets at least a third of what the rest has taken, beyond an ordinary turn.
-  const share = Math.min((now - flow.readAt - 2 * SHORT_SLICE) / 3, TENURE);
-  // A whole slice each, so the more requests are unfinished, the less time goes to accepting others.
-  if (!flow.old) return Math.max(slice, share / rivals);
-  const part = Math.max(slice / rivals, share);
-  // Old work pays for an overshoot with up to 20 turns, while others can use them.
-  return part - (rivals > 1 ? Math.min(Math.max(flow.used - flow.limit, 0), 20 * part) : 0);
+  const share = (now - flow.readAt - 2 * SHORT_SLICE) / 3;
+  // The more requests are unfinished, the less time goes to accepting others.
+  const local = Math.min(slice * Math.max(1, (rivals / 8) ** 2), left);
+  return Math.min(flow.old ? Math.max(half, share) : Math.max(local, share / rivals), TENURE);
+}
+
+/**
+ * The first fresh flow while the local queue's slice lasts, and then an old one. A flow that has run
+ * over its slice rests in proportion, for as long as a request can use the time.
+ */
+export function whoseTurn(waiting: Set<Flow>, now: number, left: number): Flow | undefined {
+  const restedAt = (flow: Flow): number =>
+    flow.readAt + Math.min(Math.max(flow.used - flow.limit, 0) * (waiting.size + 1), 3 * TENURE);
+  let fresh: Flow | undefined;
+  let old: Flow | undefined;
+  for (const flow of waiting) {
+    if (!flow.old) fresh ??= flow;
+    else if (!old || restedAt(flow) < restedAt(old)) old = flow;
+  }
+  // Otherwise a request would wait out a slow step at each of its own.
+  const givesWay = isInFlight(now) && now - queueingAt > MEMORY && !longSlice(now);
+  if (fresh && left > 0 && !(givesWay && restedAt(fresh) > now)) return fresh;
+  if (old && !((givesWay || fresh) && restedAt(old) > now)) return old;
+  // So that the thread does not stand idle for good where the clock stands still.
+  if (givesWay) inFlightAt -= 1e-4;
+  return undefined;
+}
+
+function isInFlight(now: number): boolean {
+  return now - inFlightAt < 3 * SHORT_SLICE;
 }

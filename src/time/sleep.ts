@@ -3,7 +3,6 @@ import { type Ctx, liveSource } from "../runtime/cancellation.js";
 import { timeoutQueue } from "../runtime/timeout.js";
 import { proceed, refuse, Wait } from "../runtime/wait.js";
 import { waitKind } from "../runtime/wait-queue.js";
-import { ringFairly } from "./overflow.js";
 
 const SLEEPING = waitKind("sleep");
 
@@ -16,7 +15,7 @@ export function sleep(ms: number, ctx?: Ctx): Promise<void> {
     checkDelay("ms", ms);
     const source = liveSource(ctx);
     if (ms <= 0) return proceed();
-    return new Wait<void>().join(timeoutQueue(ms, ringFairly), undefined).park(SLEEPING, source);
+    return new Wait<void>().join(timeoutQueue(ms), undefined).park(SLEEPING, source);
   } catch (error) {
     return refuse(error);
   }

@@ -1,6 +1,5 @@
 import { Channel, type Feed } from "../chan/channel.js";
 import { Alarm, currentClock } from "../runtime/clock.js";
-import { ringFairly } from "./overflow.js";
 
 /**
  * Feeds the channel of a timer or a ticker. As in Go 1.23, a host timer exists only while a
@@ -58,8 +57,7 @@ export class Ticks implements Feed {
       // The alarm is never early, even where fake timers leave the time standing.
       const now = clock.now();
       this.due = Math.min(this.due as number, now);
-      const late = now - this.due;
-      ringFairly(() => this.fire(late));
+      this.fire(now - this.due);
     });
   }
 

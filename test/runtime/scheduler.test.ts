@@ -95,6 +95,11 @@ async function crowd(count, step = () => steps(1, 0.01)) {
 
 const sum = (values) => values.reduce((a, b) => a + b, 0);
 
+/** Lets the event loop turn for `ms`, at 1 µs a turn, as it does while a request waits for a reply. */
+async function reply(ms) {
+  for (const end = time.now + ms; time.now < end; await turn()) work(0.001);
+}
+
 async function timeOf(fn) {
   const start = time.now;
   await fn();
@@ -193,8 +198,8 @@ describe("under load", () => {
   test("and more often for a while after each step of a request", async () => {
     await crowd(8, hog);
     await go(work, 0.01);
-    expect(await timeOf(() => turn().then(turn))).toBeLessThan(0.1);
-    for (const _ of range(20)) await turn();
+    expect(await longestHold(() => reply(0.25))).toBeLessThan(0.05);
+    await reply(0.1);
     expect(await timeOf(turn)).toBeGreaterThan(0.09);
   });
 
@@ -291,7 +296,7 @@ describe("under load", () => {
       expect(await timeOf(() => go(() => {}))).toBe(0);
       await busy;
     });
-    expect([Math.min(...gaps), Math.max(...gaps)]).toEqual([5, 10]);
+    expect([Math.min(...gaps), Math.max(...gaps)]).toEqual([10, 10]);
   });
 
   test("a goroutine that runs on credit is not lost between slices", async () => {
@@ -470,6 +475,8 @@ describe("under load", () => {
   test.each([
     ["sleepers", () => sleep(1)],
     ["timers", () => new gopark.Timer(1).chan.recv()],
+    ["timeouts of select", () => select({}, { timeout: 1 })],
+    ["deadlines", () => select({ done: gopark.withTimeout(gopark.background(), 1)[0] })],
   ])("a request does not queue behind %s that are due together", async (_, pause) => {
     await crowd(1);
     const order = [];
@@ -496,12 +503,124 @@ describe("under load", () => {
     await Promise.all(burst);
   });
 
-  test("old work with slow steps sits out turns beside a request, but not many", async () => {
-    const rounds = await crowd(1, () => steps(1, 4));
+  test("old work with slow steps rests beside a long request, but not for all of it", async () => {
+    const rounds = await crowd(1, () => steps(1, 1));
     const before = sum(rounds);
     await go(steps, 600, 0.01);
     expect(sum(rounds) - before).toBeGreaterThanOrEqual(2);
-    expect(sum(rounds) - before).toBeLessThan(8);
+    expect(sum(rounds) - before).toBeLessThan(5);
+  });
+
+  test("however slow its step, old work rests for 30 ms at most", async () => {
+    const rounds = await crowd(1, () => steps(1, 50));
+    const before = sum(rounds);
+    await Promise.all(range(4).map(() => turn().then(() => go(steps, 900, 0.01))));
+    expect(sum(rounds) - before).toBeGreaterThanOrEqual(2);
+  });
+
+  describe("beside steps of 1 ms", () => {
+    const slowHog = async () => work(1) ?? (shouldYield() && gosched());
+
+    async function request(step = readyCall) {
+      for (const _ of range(4)) await step().then(() => reply(0.05));
+    }
+
+    /** The part of the time that `rounds` of 1 ms got during `load`. */
+    async function shareOf(rounds, load) {
+      const before = sum(rounds);
+      const elapsed = await timeOf(load);
+      return (sum(rounds) - before) / elapsed;
+    }
+
+    test.each([
+      ["of a hog", () => crowd(1, slowHog)],
+      ["of a crowd", () => crowd(100, () => steps(1, 1))],
+      [
+        "of fresh work",
+        async () => {
+          await steps(30, 1).then(() => idle(0));
+          const job = go(steps, 9, 1);
+          onTestFinished(() => job);
+          await turn().then(turn);
+        },
+      ],
+    ])("%s, a request does not wait out one at each of its own", async (_, load) => {
+      await load();
+      expect(await timeOf(request)).toBeLessThan(0.25);
+    });
+
+    test("the background keeps a third while requests never stop", async () => {
+      const rounds = await crowd(1, slowHog);
+      const share = await shareOf(rounds, async () => {
+        for (const _ of range(50)) await request();
+      });
+      expect(share).toBeGreaterThan(0.3);
+      expect(share).toBeLessThan(0.6);
+    });
+
+    test("the thread does not stand idle for a reply that is slow to come", async () => {
+      const rounds = await crowd(1, slowHog);
+      expect(await shareOf(rounds, () => readyCall().then(() => reply(10)))).toBeGreaterThan(0.96);
+    });
+
+    test("nor for good, where the clock stands still", async () => {
+      const rounds = await crowd(1, slowHog);
+      const before = sum(rounds);
+      await readyCall();
+      for (let turns = 0; turns < 5000 && sum(rounds) === before; turns++) await turn();
+      expect(sum(rounds)).toBeGreaterThan(before);
+    });
+
+    test("nor while requests queue for a slot", async () => {
+      const [pool, release] = [new GoPool(1), new Chan()];
+      pool.run(() => release.recv());
+      const rounds = await crowd(1, slowHog);
+      const queued = pool.run(() => {});
+      expect(await shareOf(rounds, request)).toBeGreaterThan(0.99);
+      release.close();
+      await queued;
+    });
+
+    test("nor after a sleeper's step", async () => {
+      const rounds = await crowd(1, slowHog);
+      const sleeper = () => sleep(1).then(() => reply(0.3));
+      expect(await shareOf(rounds, () => sleeper().then(sleeper))).toBeGreaterThan(0.99);
+    });
+
+    test("nor with a timeSlice", async () => {
+      configure({ timeSlice: 0.1 });
+      const rounds = await crowd(1, slowHog);
+      expect(await shareOf(rounds, request)).toBeGreaterThan(0.99);
+    });
+
+    test("old work in small steps is not left with one slice to each", async () => {
+      await crowd(1, slowHog);
+      await gosched();
+      expect(await timeOf(() => steps(1000, 0.01))).toBeLessThan(20);
+    });
+  });
+
+  /** Starts `count` jobs, each in a turn of its own, as reads that end one after another would. */
+  async function jobs(count, job) {
+    const started = [];
+    for (const _ of range(count)) await turn().then(() => started.push(go(job)));
+    return { done: Promise.all(started) };
+  }
+
+  test("seven fresh jobs hold the loop for no longer than one does", async () => {
+    await crowd(1);
+    const { done } = await jobs(7, () => steps(300, 0.01));
+    await turn();
+    expect(await longestHold(() => done)).toBeLessThan(0.2);
+  });
+
+  test("a job that ends early leaves the rest of the slice to the next", async () => {
+    configure({ timeSlice: 4 });
+    const { Flow } = await import("../../src/runtime/flow.js");
+    const { serveIn } = await import("../../src/runtime/scheduler.js");
+    const ended = [];
+    for (const _ of range(8)) serveIn(new Flow(10), () => ended.push(go(work, 0.5)));
+    expect((await holds(() => Promise.all(ended))).at(0)).toBe(2);
   });
 
   test("hogs that yield through a helper do not all run in one slice", async () => {
@@ -620,12 +739,14 @@ describe("under load", () => {
   test("unfinished requests get a third of the time that callbacks take, between them", async () => {
     const requests = [];
     await crowd(1);
-    for (const _ of range(10)) await turn().then(() => requests.push(go(steps, 180, 0.05)));
-    const elapsed = await timeOf(async () => {
-      for (const _ of range(5)) await turn().then(() => work(20));
-    });
-    expect(elapsed - 100).toBeGreaterThan(55);
-    expect(elapsed - 100).toBeLessThan(90);
+    for (const _ of range(4)) await turn().then(() => requests.push(go(steps, 180, 0.05)));
+    const callbacks = async () => {
+      for (const _ of range(5)) await turn().then(() => work(4));
+    };
+    await callbacks();
+    const elapsed = await timeOf(callbacks);
+    expect((elapsed - 20) / 20).toBeGreaterThan(0.55);
+    expect((elapsed - 20) / 20).toBeLessThan(1);
     await Promise.all(requests);
   });
 });
