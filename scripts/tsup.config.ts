@@ -16,12 +16,14 @@ const entry = {
 
 /**
  * Shortened in the build, since a user's minifier cannot know that it may. None is ever read from a
- * user's object, shown to a user, sent to another thread, or spelled as a string.
+ * user's object, shown to a user, sent to another thread, or spelled as a string that is not
+ * marked `@__KEY__`.
  */
-const INTERNAL_PROPERTIES = `decide deliver endless heir interrupt joined observer readAt receivers
-  senders sharing sibling spent takeMore takeOver tenure timeLeft unpark watchers withdrawn`.split(
-  /\s+/,
-);
+const INTERNAL_PROPERTIES =
+  `aboutTo armed batch freshen until closed decide deliver endless enqueue feed force grow
+  head heir interrupt joined observer offer old outcome park preempt previous queue readAt real
+  receivers remove resume rung senders settle shape sharing sibling slots spent takeMore takeOver
+  tenure timeLeft unpark used waiters watchers withdrawn within`.split(/\s+/);
 
 /**
  * Makes every entry reach the whole core, which keeps the core in one chunk. Between CommonJS

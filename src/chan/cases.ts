@@ -60,19 +60,19 @@ export function prepareCase(given: unknown, key: unknown): Case | undefined | ty
   if (given === undefined || given === null || given === false) return undefined;
   const channel = (given as { [state]?: Channel<unknown> })[state];
   if (channel === undefined) return prepareOtherCase(given, key);
-  channel.feed?.refresh();
-  channel.sharing?.before("receive");
+  channel.feed?.freshen();
+  channel.sharing?.aboutTo("receive");
   return channel === NIL ? undefined : channel;
 }
 
 function prepareOtherCase(given: unknown, key: unknown): Case | undefined | typeof REMOTE {
   if (isRemote(given)) return REMOTE;
   if (given instanceof Offer) {
-    given.channel.sharing?.before("send");
+    given.channel.sharing?.aboutTo("send");
     return given.channel === NIL ? undefined : given;
   }
   const source = findSource(given);
-  if (source === undefined) throw badCase(given, `case ${describe(key)}`);
+  if (!source) throw badCase(given, `case ${describe(key)}`);
   source.poll();
   return new EndCase(source);
 }
@@ -83,7 +83,7 @@ function badCase(given: unknown, name: string): TypeError {
   if (!isThenable(given))
     return badType(name, "a channel, a sendCase, a Context or a signal", given);
   return new TypeError(
-    `${name} must not be a promise, which would go on and lose a value when another case wins: ` +
+    `${name} must not be a promise, which would lose a value when another case wins: ` +
       "pass ch for ch.recv(), ch.sendCase(value) for ch.send(value), or Chan.from(promise)",
   );
 }

@@ -19,12 +19,12 @@ export const CLOSED: unique symbol = Symbol();
 /** Fills a channel on demand, so that a timer which nobody looks at costs nothing. */
 export interface Feed extends QueueObserver {
   /** Brings the channel up to date before a receive looks at it. */
-  refresh(): void;
+  freshen(): void;
 }
 
 /** Lets worker threads use the buffer without asking. It is told before each step taken here. */
 export interface Sharing {
-  before(step: "send" | "receive" | "look"): void;
+  aboutTo(step: "send" | "receive" | "look"): void;
 }
 
 /** Deals with a value for which the buffer has no room, so that its sender need not wait. */
@@ -91,7 +91,7 @@ export class Channel<T> implements Case {
 
   /** Sends `value` unless that would block. */
   offer(value: T): boolean {
-    this.sharing?.before("send");
+    this.sharing?.aboutTo("send");
     if (this.closed) throw new Panic("send on closed channel");
     const receiver = this.receivers.head;
     if (receiver === undefined) return this.capacity > 0 && this.store(value);
@@ -109,7 +109,7 @@ export class Channel<T> implements Case {
 
   /** Receives unless that would block. Throws the error that the channel was closed with. */
   take(): T | typeof BLOCKED | typeof CLOSED {
-    this.sharing?.before("receive");
+    this.sharing?.aboutTo("receive");
     const { buffer } = this;
     const sender = this.senders.head;
     if (sender !== undefined) {
@@ -160,14 +160,14 @@ export class Channel<T> implements Case {
   }
 
   close(error?: unknown): void {
-    this.sharing?.before("send");
+    this.sharing?.aboutTo("send");
     if (this === NIL) throw new Panic("close of nil channel");
     if (this.closed) throw new Panic("close of closed channel");
     this.closed = true;
     this.error = error;
     if (error === undefined) wakeAll(this.receivers, undefined, false);
     else failAll(this.receivers, error);
-    if (this.senders.head !== undefined) failAll(this.senders, new Panic("send on closed channel"));
+    if (this.senders.head) failAll(this.senders, new Panic("send on closed channel"));
   }
 }
 

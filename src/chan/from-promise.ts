@@ -45,18 +45,18 @@ export function fromPromise<T>(
   let unwatch: (() => void) | undefined;
 
   function withdrawn(): void {
-    if (channel.receivers.head !== undefined) return;
-    settlement.watchers.delete(refresh);
+    if (channel.receivers.head) return;
+    settlement.watchers.delete(freshen);
     unwatch?.();
     unwatch = undefined;
   }
 
   function joined(): void {
-    settlement.watchers.add(refresh);
-    unwatch ??= source && watch(source, refresh);
+    settlement.watchers.add(freshen);
+    unwatch ??= source && watch(source, freshen);
   }
 
-  function refresh(): void {
+  function freshen(): void {
     source?.poll();
     stop(source?.ended() ? source.reason() : undefined);
   }
@@ -69,7 +69,7 @@ export function fromPromise<T>(
     withdrawn();
   }
 
-  const channel = new Channel<T>(capacity, { refresh, joined, withdrawn });
+  const channel = new Channel<T>(capacity, { freshen, joined, withdrawn });
   if (source?.ended()) channel.close(source.reason());
   return new Outlet(channel, stop);
 }

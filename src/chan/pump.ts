@@ -26,7 +26,7 @@ export function pump<T>(
   function stop(error: unknown): void {
     if (failure !== undefined) return;
     failure = failureOf(error);
-    output.sharing?.before("receive");
+    output.sharing?.aboutTo("receive");
     for (let sender = output.senders.head; sender; sender = output.senders.head) {
       output.force(sender.value);
       wakeInTurn(sender);

@@ -16,7 +16,7 @@ export function receive<R>(
 ): Promise<R> {
   try {
     const source = liveSource(ctx);
-    channel.feed?.refresh();
+    channel.feed?.freshen();
     const taken = channel.take();
     if (taken !== BLOCKED) {
       const ok = taken !== CLOSED;

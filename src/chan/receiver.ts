@@ -26,8 +26,8 @@ export class Receiver<T> implements RecvChan<T> {
 
   get len(): number {
     const channel = this[state];
-    channel.sharing?.before("look");
-    channel.feed?.refresh();
+    channel.sharing?.aboutTo("look");
+    channel.feed?.freshen();
     // As in Go, a timer's channel shows as unbuffered: a stopped timer takes its value back.
     return channel.feed && channel.capacity === 0 ? 0 : channel.buffer.length;
   }
@@ -38,7 +38,7 @@ export class Receiver<T> implements RecvChan<T> {
 
   /** How many values its `overflow` policy has dropped. */
   get dropped(): number {
-    this[state].sharing?.before("look");
+    this[state].sharing?.aboutTo("look");
     return this[state].dropped;
   }
 
@@ -52,7 +52,7 @@ export class Receiver<T> implements RecvChan<T> {
 
   tryRecv(): Received<T> | undefined {
     const channel = this[state];
-    channel.feed?.refresh();
+    channel.feed?.freshen();
     const taken = channel.take();
     if (taken === BLOCKED) return undefined;
     return taken === CLOSED ? [undefined, false] : [taken, true];

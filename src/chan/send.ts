@@ -1,29 +1,22 @@
 import { badType } from "../runtime/arguments.js";
 import { type Ctx, liveSource } from "../runtime/cancellation.js";
 import { Panic } from "../runtime/errors.js";
-import { shouldYield } from "../runtime/scheduler.js";
-import { type CancelSource, gosched, proceed, refuse, Wait } from "../runtime/wait.js";
+import { spendCredit } from "../runtime/scheduler.js";
+import { proceed, refuse, Wait } from "../runtime/wait.js";
 import { waitKind } from "../runtime/wait-queue.js";
 import { type Channel, checkValue, NIL } from "./channel.js";
 
 const SENDING = waitKind("chan send");
-/** Values of an array sent between looks at the clock. Any other iterable may be slow to step. */
+/** Values of an array sent between scheduling points. Any other iterable may be slow to step. */
 const ARRAY_STRIDE = 1024;
-
-function parkSender<T>(
-  channel: Channel<T>,
-  value: T,
-  source: CancelSource | undefined,
-): Promise<void> {
-  if (channel === NIL) throw new Panic("send on nil channel");
-  return new Wait<void>().join(channel.senders, value).park(SENDING, source);
-}
 
 export function send<T>(channel: Channel<T>, value: T, ctx: Ctx | undefined): Promise<void> {
   try {
     checkValue(value);
     const source = liveSource(ctx);
-    return channel.offer(value) ? proceed() : parkSender(channel, value, source);
+    if (channel.offer(value)) return proceed();
+    if (channel === NIL) throw new Panic("send on nil channel");
+    return new Wait<void>().join(channel.senders, value).park(SENDING, source);
   } catch (error) {
     return refuse(error);
   }
@@ -78,9 +71,9 @@ async function sendEach<T>(
   try {
     for (const value of values) {
       checkValue(value);
-      const source = liveSource(ctx);
-      if (!channel.offer(value)) await parkSender(channel, value, source);
-      else if (shouldYield()) await gosched();
+      liveSource(ctx);
+      if (!channel.offer(value)) await send(channel, value, ctx);
+      else if (!spendCredit()) await proceed();
     }
   } finally {
     await proceed();

@@ -34,7 +34,7 @@ export class Scope implements CancelSource {
   /** Epoch milliseconds, for show: the timer does not follow the system clock. */
   deadlineAt = Infinity;
   /** Brings news of an ancestor that is ended from another thread, even in a busy loop. */
-  protected refresh: (() => void) | undefined = undefined;
+  protected freshen: (() => void) | undefined = undefined;
   private deadline: Deadline | undefined = undefined;
   private parent: Scope | undefined = undefined;
   private otherParent: Scope | undefined = undefined;
@@ -82,7 +82,7 @@ export class Scope implements CancelSource {
     if (this.ending !== undefined) return;
     if (this.parent === undefined) this.parent = parent;
     else this.otherParent = parent;
-    this.refresh ??= parent.refresh;
+    this.freshen ??= parent.freshen;
     parent.children ??= new Set();
     parent.children.add(this);
     if (parent.children.size > CROWD) lookout?.crowded(parent, this);
@@ -126,7 +126,7 @@ export class Scope implements CancelSource {
   }
 
   poll(): void {
-    this.refresh?.();
+    this.freshen?.();
     if (timeLeft(this.deadline) <= 0) this.deadline?.owner.expire();
   }
 
@@ -159,7 +159,7 @@ export class Scope implements CancelSource {
   done(): Receiver<never> {
     this.doneChan ??= new Receiver(
       new Channel<never>(0, {
-        refresh: () => {
+        freshen: () => {
           this.poll();
           this.closeDone();
         },

@@ -88,7 +88,7 @@ class SignalSource implements CancelSource, QueueObserver {
   }
 
   withdrawn(): void {
-    if (this.waiters.head !== undefined || this.#waitsInTurn > HOT_WAITS) return;
+    if (this.waiters.head || this.#waitsInTurn > HOT_WAITS) return;
     const turn = currentTurn();
     this.#waitsInTurn = turn === this.#turn ? this.#waitsInTurn + 1 : 1;
     this.#turn = turn;
@@ -107,7 +107,7 @@ class SignalSource implements CancelSource, QueueObserver {
   }
 
   #stopIfUnused(): void {
-    if (this.waiters.head !== undefined) return;
+    if (this.waiters.head) return;
     this.#listeningTo?.removeEventListener("abort", this.#onAbort);
     this.#listeningTo = undefined;
   }
@@ -151,9 +151,9 @@ const remembered: WeakRef<AbortSignal>[] = [];
 let met = 0;
 
 function meet(signal: AbortSignal | undefined): CancelSource | undefined {
-  if (signal === undefined) return undefined;
+  if (!signal) return undefined;
   let source = signalSources.get(signal);
-  if (source === undefined) {
+  if (!source) {
     source = new SignalSource(signal);
     signalSources.set(signal, source);
     // Older Cloudflare Workers have none.
@@ -187,7 +187,7 @@ export function meetReasons(args: readonly unknown[]): void {
 
 export function sourceOf(ctx: Ctx, name = "ctx"): CancelSource {
   const source = findSource(ctx);
-  if (source === undefined) throw badType(name, "a Context or an AbortSignal", ctx);
+  if (!source) throw badType(name, "a Context or an AbortSignal", ctx);
   return source;
 }
 

@@ -17,7 +17,7 @@ const inWorkerd = /* @__PURE__ */ (() =>
   globalThis.navigator?.userAgent === "Cloudflare-Workers")();
 
 function unlessFake(post: Post | undefined): Post | undefined {
-  return post === undefined || isFake(post) ? undefined : post;
+  return post && isFake(post) ? undefined : post;
 }
 
 function immediate(): Post | undefined {
@@ -30,13 +30,13 @@ function nextTick(): Post | undefined {
 
 /** Whether a turn of the event loop is cheap, and the end of the microtask queue can be seen. */
 export function hasCheapTurns(): boolean {
-  return immediate() !== undefined && nextTick() !== undefined;
+  return !!(immediate() && nextTick());
 }
 
 /** Calls `callback` from the event loop, once the microtask queue has emptied. */
 export function afterTurn(callback: () => void): void {
   const post = immediate();
-  if (post !== undefined) {
+  if (post) {
     post(callback);
   } else if (inWorkerd || typeof MessageChannel === "undefined") {
     setTimeout(callback);

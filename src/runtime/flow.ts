@@ -17,7 +17,7 @@ export class Flow {
   /** Milliseconds that it has had the thread. */
   used = 0;
   /** Its slice is spent once `used` gets here. */
-  limit = 0;
+  until = 0;
   /** When the clock was last read for it. */
   readAt = 0;
   /** How many scheduling points it may pass between readings. New work is of unknown weight. */
@@ -38,7 +38,7 @@ export class Flow {
   }
 
   get spent(): boolean {
-    return this.used >= this.limit;
+    return this.used >= this.until;
   }
 
   takeOver({ queue }: Flow): void {

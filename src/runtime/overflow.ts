@@ -13,7 +13,7 @@ export function ringFairly(ring: () => void): void {
   if (!overflow?.queue.length) {
     overflow = arrivals?.spent && !hook?.clock() ? new Flow(TENURE) : undefined;
   }
-  if (overflow !== undefined) {
+  if (overflow) {
     serveIn(overflow, ring);
   } else {
     ring();

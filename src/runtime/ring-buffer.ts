@@ -6,48 +6,38 @@ const NO_SLOTS: never[] = [];
 /** A first-in, first-out queue that grows on demand. Its slot count is a power of two. */
 export class RingBuffer<T> {
   length = 0;
-  #head = 0;
-  #slots: (T | undefined)[] = NO_SLOTS;
+  private head = 0;
+  private slots: (T | undefined)[] = NO_SLOTS;
 
   push(value: T): void {
-    if (this.length === this.#slots.length) this.grow();
-    const slots = this.#slots;
-    slots[(this.#head + this.length++) & (slots.length - 1)] = value;
+    if (this.length === this.slots.length) this.grow();
+    const slots = this.slots;
+    slots[(this.head + this.length++) & (slots.length - 1)] = value;
   }
 
   /** The value that has `index` older ones before it. There must be one. */
   at(index: number): T {
-    return this.#slots[(this.#head + index) & (this.#slots.length - 1)] as T;
+    return this.slots[(this.head + index) & (this.slots.length - 1)] as T;
   }
 
   /** Removes the oldest value. The buffer must not be empty. */
   shift(): T {
-    const head = this.#head;
-    this.#head = (head + 1) & (this.#slots.length - 1);
-    return this.remove(head);
-  }
-
-  /** Removes the newest value. The buffer must not be empty. */
-  pop(): T {
-    return this.remove((this.#head + this.length - 1) & (this.#slots.length - 1));
-  }
-
-  private remove(index: number): T {
-    const slots = this.#slots;
-    const value = slots[index] as T;
-    slots[index] = undefined;
+    const { head, slots } = this;
+    const value = slots[head] as T;
+    slots[head] = undefined;
+    this.head = (head + 1) & (slots.length - 1);
     if (--this.length === 0 && slots.length > KEPT_SLOTS) {
-      this.#slots = NO_SLOTS;
-      this.#head = 0;
+      this.slots = NO_SLOTS;
+      this.head = 0;
     }
     return value;
   }
 
   private grow(): void {
-    const old = this.#slots;
+    const old = this.slots;
     const slots = new Array<T | undefined>(old.length * 2 || FIRST_SLOTS).fill(undefined);
-    for (let i = 0; i < old.length; i++) slots[i] = old[(this.#head + i) & (old.length - 1)];
-    this.#slots = slots;
-    this.#head = 0;
+    for (let i = 0; i < old.length; i++) slots[i] = old[(this.head + i) & (old.length - 1)];
+    this.slots = slots;
+    this.head = 0;
   }
 }

@@ -15,7 +15,15 @@ import { afterMicrotasks, afterTurn, hasCheapTurns, realNow } from "./event-loop
 import { Flow, type Runnable, TENURE } from "./flow.js";
 import { type Hook, hook, setHook } from "./hook.js";
 import { lateSteps, learn, overran, PATIENCE, wariness } from "./pace.js";
-import { firstSlice, longSlice, nextSlice, noteInFlight, noteQueueing, setTimeSlice, whoseTurn } from "./slice.js";
+import {
+  firstSlice,
+  longSlice,
+  nextSlice,
+  noteInFlight,
+  noteQueueing,
+  setTimeSlice,
+  whoseTurn,
+} from "./slice.js";
 
 /** Asking for more with this much left spares a short pipeline the trip through the run queue. */
 const LOW_CREDIT = 2;
@@ -85,23 +93,31 @@ export function wouldDemote(home: Flow | undefined): home is Flow {
 
 /** Has what `serve` wakes or starts go on in `home`. */
 export function serveIn(home: Flow, serve: () => void): void {
-  const [flow, left] = [current, credit];
-  [current, credit] = [home, 0];
+  const flow = current;
+  const left = credit;
+  current = home;
+  credit = 0;
   try {
     serve();
   } finally {
-    [current, credit] = [flow, left];
+    current = flow;
+    credit = left;
     awaitTurn(home, realNow());
   }
 }
 
-/** Queues a goroutine that yields: behind everything else, unless it only heeds `shouldYield`. */
-export function scheduleYielding(runnable: Runnable): void {
+/** Queues a goroutine behind everything else, or in `flow`. */
+export function scheduleLast(runnable: Runnable, flow = global): void {
   if (hook?.schedule(runnable)) return;
-  const flow = currentFlow();
-  (toldToYield ? (flow.old ? hogs : flow) : global).queue.push(runnable);
-  toldToYield &&= false;
+  currentFlow();
+  flow.queue.push(runnable);
   requestDispatch();
+}
+
+/** Queues a goroutine that yields. One that only heeds `shouldYield` keeps its place. */
+export function scheduleYielding(runnable: Runnable): void {
+  scheduleLast(runnable, toldToYield && current ? (current.old ? hogs : current) : global);
+  toldToYield &&= false;
 }
 
 /**
@@ -113,7 +129,7 @@ export function shouldYield(): boolean {
 }
 
 function sliceSpent(flow: Flow): boolean {
-  return realNow() - flow.readAt >= flow.limit - flow.used;
+  return realNow() - flow.readAt >= flow.until - flow.used;
 }
 
 /** A number that changes at the next turn of the event loop. */
@@ -127,10 +143,10 @@ function arrive(): Flow {
   const now = realNow();
   // A request must not queue behind a burst. But only once a turn, or a crowd would be many flows.
   if (!arrivals || (arrivals.spent && !split)) {
-    split = arrivals !== undefined;
+    split = !!arrivals;
     arrivals = new Flow(TENURE);
     awaitTurn(arrivals, now);
-    arrivals.limit = firstSlice(now, waiting.size);
+    arrivals.until = firstSlice(now, waiting.size);
   } else if (arrivals.spent) {
     // Requests that must share a flow do not share one tenure.
     arrivals.tenure += TENURE;
@@ -152,26 +168,25 @@ function awaitTurn(flow: Flow, now: number): void {
 
 function postTurn(): void {
   const posted = turns;
-  afterTurn(() => posted === turns && takeTurn());
-}
-
-function takeTurn(): void {
-  turns++;
-  arrivals = undefined;
-  serveNext();
-  if (waiting.size > 0) postTurn();
+  afterTurn(() => {
+    if (posted !== turns) return;
+    turns++;
+    arrivals = undefined;
+    serveNext(Infinity);
+    if (waiting.size > 0) postTurn();
+  });
 }
 
 /** @param left What the last flow has left of the local queue's slice. */
-function serveNext(left = Infinity): void {
+function serveNext(left: number): void {
   for (const flow of waiting) if (flow.queue.length === 0) waiting.delete(flow);
   const now = realNow();
   const flow = whoseTurn(waiting, now, left);
-  if (flow === undefined) return;
+  if (!flow) return;
   preemptions++;
   runQueueWaitMs += (now - flow.readAt) * flow.queue.length;
   hook?.preempt();
-  flow.limit = flow.used + nextSlice(flow, now, waiting.size, left);
+  flow.until = flow.used + nextSlice(flow, now, waiting.size, left);
   flow.readAt = now;
   waiting.delete(flow);
   beginStint(flow);
@@ -189,7 +204,7 @@ function awaitQuiet(): void {
 
 function onQuiet(): void {
   const flow = current;
-  if (flow === undefined) return;
+  if (!flow) return;
   overran(flow, endBatch(flow));
   if (flow.queue.length > 0 && !flow.spent) {
     beginStint(flow);
@@ -216,7 +231,7 @@ function dispatch(): void {
   dispatchPending = false;
   const flow = current;
   // A `nextTick` callback may have asked for this just before the stint ended.
-  if (flow === undefined || (granted > 0 && goesStepwise(flow))) return;
+  if (!flow || (granted > 0 && goesStepwise(flow))) return;
   const steps = granted - credit;
   const idle = flow.queue.length === 0;
   endBatch(flow);
@@ -274,7 +289,7 @@ function endStint(flow: Flow): void {
   if (flow === arrivals && flow.queue.length === 0 && !flow.rung) noteInFlight(flow.readAt);
   if (flow.old && flow.heir !== global) global.takeOver(flow);
   for (const next of [flow, global, hogs]) if (next.queue.length > 0) awaitTurn(next, flow.readAt);
-  if (flow !== arrivals && flow.heir !== global) serveNext(flow.limit - flow.used);
+  if (flow !== arrivals && flow.heir !== global) serveNext(flow.until - flow.used);
 }
 
 /** Settings for {@link configure}. */
@@ -293,7 +308,7 @@ export function configure(options: SchedulerOptions): void {
   checkPositive("timeSlice", options.timeSlice);
   setTimeSlice(options.timeSlice);
   const flow = current ?? arrivals;
-  if (flow) flow.limit = flow.used + options.timeSlice;
+  if (flow) flow.until = flow.used + options.timeSlice;
 }
 
 export function attachHook(next: Hook | undefined): void {

@@ -62,7 +62,7 @@ export function nextSlice(flow: Flow, now: number, rivals: number, left: number)
  */
 export function whoseTurn(waiting: Set<Flow>, now: number, left: number): Flow | undefined {
   const restedAt = (flow: Flow): number =>
-    flow.readAt + Math.min(Math.max(flow.used - flow.limit, 0) * (waiting.size + 1), 3 * TENURE);
+    flow.readAt + Math.min(Math.max(flow.used - flow.until, 0) * (waiting.size + 1), 3 * TENURE);
   let fresh: Flow | undefined;
   let old: Flow | undefined;
   for (const flow of waiting) {

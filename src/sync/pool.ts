@@ -1,6 +1,5 @@
 import { checkFunction, checkLimit, checkOptions } from "../runtime/arguments.js";
 import { Alarm, currentClock } from "../runtime/clock.js";
-import { RingBuffer } from "../runtime/ring-buffer.js";
 
 /** Long enough to bridge a lull in traffic, short enough that a spike's memory comes back. */
 const IDLE_MS = 10_000;
@@ -21,7 +20,8 @@ export class Pool<T> {
   readonly #create: () => T;
   readonly #reset: ((item: T) => void) | undefined;
   readonly #max: number;
-  readonly #idle = new RingBuffer<{ item: T; dropAt: number }>();
+  /** Oldest first. */
+  readonly #idle: { item: T; dropAt: number }[] = [];
   #alarm: Alarm | undefined;
 
   /** @param create Makes an object when none is idle. */
@@ -38,7 +38,8 @@ export class Pool<T> {
 
   /** The object put back last, or else a new one. */
   get(): T {
-    return this.#idle.length > 0 ? this.#idle.pop().item : this.#create();
+    const idle = this.#idle.pop();
+    return idle ? idle.item : this.#create();
   }
 
   /** Resets `item` and keeps it, if there is room. The caller must not use it afterwards. */
@@ -59,10 +60,12 @@ export class Pool<T> {
 
   #sweep(now: number): void {
     this.#dropUntil(now);
-    if (this.#idle.length > 0) this.#alarm?.set(this.#idle.at(0).dropAt - now, now);
+    const [oldest] = this.#idle;
+    if (oldest) this.#alarm?.set(oldest.dropAt - now, now);
   }
 
   #dropUntil(time: number): void {
-    while (this.#idle.length > 0 && this.#idle.at(0).dropAt <= time) this.#idle.shift();
+    const firstKept = this.#idle.findIndex(({ dropAt }) => dropAt > time);
+    this.#idle.splice(0, firstKept < 0 ? Infinity : firstKept);
   }
 }

@@ -76,8 +76,8 @@ export class Causes {
       this.subject = subject;
     };
     cleanup.watch(Channel.prototype, "take", ({ senders }) => use(senders));
-    cleanup.watch(Channel.prototype, "enqueue", ({ senders }) => use(senders));
-    cleanup.watch(Channel.prototype, "offer", ({ receivers }) => use(receivers));
+    cleanup.watch(Channel.prototype, /* @__KEY__ */ "enqueue", ({ senders }) => use(senders));
+    cleanup.watch(Channel.prototype, /* @__KEY__ */ "offer", ({ receivers }) => use(receivers));
     cleanup.watch(WaitGroup.prototype, "add", (key, [n = 1]) => count(key, n as number));
     cleanup.watch(WaitGroup.prototype, "go", (key) => count(key, 1));
     cleanup.watch(WaitGroup.prototype, "wait", waitOn);

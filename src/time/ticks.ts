@@ -22,7 +22,7 @@ export class Ticks implements Feed {
     this.due = this.alarm.clock.now() + delay;
     this.dueEpoch = Date.now() + delay;
     this.period = period;
-    this.refresh();
+    this.freshen();
     this.armIfNeeded();
     return pending;
   }
@@ -37,7 +37,7 @@ export class Ticks implements Feed {
     return pending;
   }
 
-  refresh(): void {
+  freshen(): void {
     if (this.due === undefined) return;
     const late = this.alarm.clock.now() - this.due;
     if (late >= 0) this.fire(late);

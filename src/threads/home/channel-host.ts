@@ -55,7 +55,7 @@ class Prepacked {
 
 /** Sends `value` without making the buffer longer: it waits until a receiver has made way for it. */
 function handOver(channel: Channel<unknown>, value: unknown, ctx: Context): Promise<void> {
-  channel.sharing?.before("send");
+  channel.sharing?.aboutTo("send");
   if (channel.receivers.head !== undefined) return send(channel, value, ctx);
   return new Wait<void>().join(channel.senders, value).park(YIELDING, sourceOf(ctx));
 }

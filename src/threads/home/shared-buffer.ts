@@ -30,7 +30,7 @@ class SharedBuffer implements Sharing {
     this.lender = new Lender(channel);
   }
 
-  before(step: "send" | "receive" | "look"): void {
+  aboutTo(step: "send" | "receive" | "look"): void {
     if (this.busy) return;
     this.busy = true;
     if (step === "receive" || this.mayOverflow()) this.lender.recall();
@@ -81,7 +81,7 @@ export class Guest {
       shared.lender.listen();
       this.inlet?.listen();
     }
-    shared.before("look");
+    shared.aboutTo("look");
     this.progress = shared.lender.taken + (this.inlet?.received ?? 0);
     if (!resting) afterTurn(() => this.catchUp(this.progress === progress ? emptyLooks + 1 : 0));
   }
@@ -94,7 +94,7 @@ export class Guest {
   /** What lets the worker do its next receives by itself. */
   afterReceive(): Grant | undefined {
     const { shared } = this;
-    shared.before("look");
+    shared.aboutTo("look");
     const loan = shared.lender.lend();
     this.borrowed ||= loan !== undefined;
     return loan;
@@ -105,7 +105,7 @@ export class Guest {
     const { shared } = this;
     const { channel } = shared;
     if (++this.sends < SENDS_BEFORE_INLET) return undefined;
-    shared.before("send");
+    shared.aboutTo("send");
     if (channel.closed || channel.senders.head !== undefined) return undefined;
     const known = this.inlet !== undefined;
     this.inlet ??= new Inlet(channel);
@@ -117,8 +117,8 @@ export class Guest {
   /** The call has settled, and may take and send no more. */
   leave(): void {
     const { shared, inlet } = this;
-    if (this.borrowed) shared.before("receive");
-    if (inlet !== undefined && inlet === shared.openInlet) shared.before("send");
+    if (this.borrowed) shared.aboutTo("receive");
+    if (inlet !== undefined && inlet === shared.openInlet) shared.aboutTo("send");
     inlet?.discard();
     if (--shared.guests === 0) shared.channel.sharing = undefined;
   }

@@ -23,7 +23,7 @@ export class Stream extends Outlet<unknown> {
   constructor(dispatcher: Dispatcher, call: Call) {
     const setWanted = (wanted: boolean): void => dispatcher.setWanted(call, wanted);
     const channel: Channel<unknown> = new Channel(CAPACITY, {
-      refresh: () => setWanted(true),
+      freshen: () => setWanted(true),
       // A test's clock waits for each value, not for the call, which may be waiting for the test.
       joined: () =>
         hook?.external(((channel.receivers.head as Waiter).previous.wait as Wait).promise, () =>

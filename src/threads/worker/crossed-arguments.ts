@@ -15,7 +15,7 @@ import type { Requests } from "./requests.js";
 class CrossedScope extends Scope {
   constructor(link: Link, deadlineAt: number) {
     super();
-    this.refresh = link.checkMail;
+    this.freshen = link.checkMail;
     this.deadlineAt = deadlineAt;
   }
 
