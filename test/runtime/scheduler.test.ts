@@ -489,6 +489,17 @@ describe("under load", () => {
     expect(order).toEqual(range(500));
   });
 
+  test("a lone sleeper goes on in its timer's own callback", async () => {
+    await crowd(100);
+    let awake = false;
+    sleep(1).then(() => {
+      awake = true;
+    });
+    work(1);
+    await new Promise((resolve) => setTimeout(resolve, 1));
+    expect(awake).toBe(true);
+  });
+
   test("a long request does not give way to itself", async () => {
     await crowd(1);
     expect((await holds(() => steps(500, 0.01))).length).toBeLessThan(60);
@@ -536,14 +547,18 @@ describe("under load", () => {
       ["of a hog", () => crowd(1, slowHog)],
       ["of a crowd", () => crowd(100, () => steps(1, 1))],
       [
-        "of fresh work",
+        "of tasks that queue for a pool",
+        (pool = new GoPool(1)) => crowd(4, () => pool.run(() => work(1))).then(() => reply(110)),
+      ],
+      ...[1, 4].map((count) => [
+        `of ${count} fresh jobs`,
         async () => {
           await steps(30, 1).then(() => idle(0));
-          const job = go(steps, 9, 1);
-          onTestFinished(() => job);
-          await turn().then(turn);
+          const { done } = await jobs(count, () => steps(9, 1));
+          onTestFinished(() => done);
+          for (const _ of range(count + 1)) await turn();
         },
-      ],
+      ]),
     ])("%s, a request does not wait out one at each of its own", async (_, load) => {
       await load();
       expect(await timeOf(request)).toBeLessThan(0.25);
@@ -578,13 +593,23 @@ describe("under load", () => {
       const queued = pool.run(() => {});
       expect(await shareOf(rounds, request)).toBeGreaterThan(0.99);
       release.close();
-      await queued;
+      await queued.then(() => reply(110));
+      expect(await timeOf(request)).toBeLessThan(0.25);
     });
 
-    test("nor after a sleeper's step", async () => {
-      const rounds = await crowd(1, slowHog);
-      const sleeper = () => sleep(1).then(() => reply(0.3));
-      expect(await shareOf(rounds, () => sleeper().then(sleeper))).toBeGreaterThan(0.99);
+    test("nor after a sleeper's step, unless a request comes in the same turn", async () => {
+      await crowd(1, slowHog);
+      await sleep(1);
+      expect(await timeOf(() => turn().then(turn))).toBeGreaterThan(0.99);
+      await sleep(1);
+      for (const _ of range(2)) await new Promise((resolve) => process.nextTick(resolve));
+      expect(await timeOf(() => readyCall().then(() => reply(0.2)))).toBeLessThan(0.25);
+    });
+
+    test("nor after the last slice of a job", async () => {
+      await crowd(1, slowHog);
+      await go(steps, 900, 0.01);
+      expect(await timeOf(() => turn().then(turn))).toBeGreaterThan(0.99);
     });
 
     test("nor with a timeSlice", async () => {
@@ -614,13 +639,16 @@ describe("under load", () => {
     expect(await longestHold(() => done)).toBeLessThan(0.2);
   });
 
-  test("a job that ends early leaves the rest of the slice to the next", async () => {
-    configure({ timeSlice: 4 });
+  test.each([
+    ["under load", () => steps(30, 1).then(() => idle(0)), 0.025, 0.1],
+    ["with a timeSlice", () => configure({ timeSlice: 4 }), 0.5, 2],
+  ])("%s, a job that ends early leaves the slice to the next", async (_, setUp, step, slice) => {
+    await setUp();
     const { Flow } = await import("../../src/runtime/flow.js");
     const { serveIn } = await import("../../src/runtime/scheduler.js");
     const ended = [];
-    for (const _ of range(8)) serveIn(new Flow(10), () => ended.push(go(work, 0.5)));
-    expect((await holds(() => Promise.all(ended))).at(0)).toBe(2);
+    for (const _ of range(7)) serveIn(new Flow(10), () => ended.push(go(work, step + 1e-6)));
+    expect((await holds(() => Promise.all(ended))).at(0)).toBe(slice);
   });
 
   test("hogs that yield through a helper do not all run in one slice", async () => {
