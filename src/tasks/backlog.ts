@@ -7,8 +7,8 @@
  * - An idle tenant is forgotten, but for that of tasks without a key.
  */
 import { ABSENT, Heap } from "../runtime/heap.js";
-import { type Waiter, WaitQueue } from "../runtime/wait-queue.js";
 import type { Ticket, Timing } from "./ticket.js";
+import { TicketQueue } from "./ticket-queue.js";
 
 /** A tenant keeps this many lines although they are empty, since most use a few priorities over and over. */
 const KEPT_LINES = 16;
@@ -35,11 +35,11 @@ export class Tenant {
   }
 }
 
-/** The waiting tasks of one key and priority. Each waiter's value is its number in order of arrival. */
+/** The waiting tasks of one key and priority. */
 class Line {
-  readonly tasks = new WaitQueue<number>();
+  readonly tasks = new TicketQueue();
   /** Apart, so that the newest task which may be turned away is found at once. */
-  guaranteed: WaitQueue<number> | undefined = undefined;
+  guaranteed: TicketQueue | undefined = undefined;
   length = 0;
   positionInTenant = ABSENT;
   positionInDisplaceable = ABSENT;
@@ -50,20 +50,21 @@ class Line {
     readonly priority: number,
   ) {}
 
-  get oldest(): Waiter<number> | undefined {
-    const task = this.tasks.head;
-    const guaranteed = this.guaranteed?.head;
-    return guaranteed !== undefined && (task === undefined || guaranteed.value < task.value)
+  get oldest(): Ticket | undefined {
+    const task = this.tasks.oldest;
+    const guaranteed = this.guaranteed?.oldest;
+    return guaranteed !== undefined && (task === undefined || guaranteed.arrival < task.arrival)
       ? guaranteed
       : task;
   }
 
-  guaranteedTasks(): WaitQueue<number> {
-    this.guaranteed ??= new WaitQueue();
+  guaranteedTasks(): TicketQueue {
+    this.guaranteed ??= new TicketQueue();
     return this.guaranteed;
   }
 
-  left(ticket: Ticket): void {
+  remove(ticket: Ticket): void {
+    if (!this.guaranteed?.remove(ticket)) this.tasks.remove(ticket);
     this.backlog.changed(this, -1);
     if (ticket.timing !== undefined && ticket.tenant === undefined)
       this.backlog.onLeave(ticket.timing);
@@ -120,8 +121,8 @@ export class Backlog {
       : (this.tenants.get(key) ?? new Tenant(key, this.perKey));
   }
 
-  /** The place of the task that a free slot goes to. */
-  get next(): Waiter<number> | undefined {
+  /** The task that a free slot goes to. */
+  get next(): Ticket | undefined {
     return this.runnable.first?.lines.first?.oldest;
   }
 
@@ -130,11 +131,11 @@ export class Backlog {
     return this.runnable.first;
   }
 
-  /** @param guaranteed It is never turned away. The key of its place says so. */
+  /** @param guaranteed It is never turned away. */
   add(ticket: Ticket, tenant: Tenant, priority: number, guaranteed: boolean): void {
     const line = tenant.lineAt(priority) ?? this.openLine(tenant, priority);
-    const queue = guaranteed ? line.guaranteedTasks() : line.tasks;
-    ticket.join(queue, this.arrivals++, guaranteed);
+    (guaranteed ? line.guaranteedTasks() : line.tasks).push(ticket);
+    ticket.arrival = this.arrivals++;
     ticket.line = line;
     this.changed(line, 1);
   }
@@ -148,19 +149,18 @@ export class Backlog {
   }
 
   /** The task that must make room for a newcomer, if any. */
-  victimFor(tenant: Tenant, priority: number): Waiter | undefined {
+  victimFor(tenant: Tenant, priority: number): Ticket | undefined {
     const line = this.displaceable?.first;
     if (line === undefined || line.priority > priority) return undefined;
     const own = tenant.lineAt(priority)?.tasks.length ?? 0;
     // One longer would only swap the two.
     if (line.priority === priority && line.tasks.length < own + 2) return undefined;
-    return line.tasks.head?.previous;
+    return line.tasks.newest;
   }
 
-  /** Gives each waiting task's place to `remove`, which must take it out. */
-  clear(remove: (place: Waiter) => void): void {
+  withdrawAll(error: unknown): void {
     for (const { lines } of [this.keyless, ...this.tenants.values()]) {
-      for (let place = lines.first?.oldest; place; place = lines.first?.oldest) remove(place);
+      while (lines.first !== undefined) lines.first.oldest?.withdraw(error);
     }
   }
 

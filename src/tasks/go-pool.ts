@@ -81,7 +81,10 @@ function checkPriority(priority: number | undefined): void {
 }
 
 function checkRunOptions(options: RunOptions): RunOptions {
-  checkOptions(options, RUN_OPTIONS);
+  // Spelled out, since looking each name up in the list costs a twentieth of a task.
+  for (const name in options) {
+    if (name !== "priority" && name !== "key" && name !== "ctx") checkOptions(options, RUN_OPTIONS);
+  }
   checkPriority(options.priority);
   return options;
 }
