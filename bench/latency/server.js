@@ -6,8 +6,8 @@ import { burn, range } from "../shapes.js";
 
 const [stack, load, echoPort] = process.argv.slice(2);
 
-/** Microseconds of work in each step of the background. */
-const STEP_US = 10;
+/** Microseconds of work in each step of the background, unless the load names another figure. */
+const STEP_US = Number(/steps of (\d+) µs/.exec(load)?.[1] ?? 10);
 /** Milliseconds of background work done so far. */
 let worked = 0;
 
@@ -39,7 +39,7 @@ const read = () => readFile(import.meta.filename);
 /** Each stack gives a handler, and starts the loads that it has. */
 const stacks = {
   async gopark() {
-    const { Chan, configure, GoPool, go, gosched, Mutex, shouldYield, sleep, WaitGroup } =
+    const { Chan, configure, GoPool, go, gosched, Mutex, select, shouldYield, sleep, WaitGroup } =
       await import("gopark");
     const [pool, mutex] = [new GoPool(64), new Mutex()];
     const handler = () =>
@@ -52,6 +52,13 @@ const stacks = {
       });
     const hog = async () => {
       for (;;) {
+        step();
+        if (shouldYield()) await gosched();
+      }
+    };
+    const importFile = async () => {
+      await read();
+      for (let row = 0; row < 300; row++) {
         step();
         if (shouldYield()) await gosched();
       }
@@ -82,14 +89,10 @@ const stacks = {
           await group.wait();
           await sleep(1);
         }),
-      "an import": () =>
-        go(forever, async () => {
-          await read();
-          for (let row = 0; row < 300; row++) {
-            step();
-            if (shouldYield()) await gosched();
-          }
-        }),
+      "an import": () => go(forever, importFile),
+      "8 imports": () => range(8).map(() => go(forever, importFile)),
+      "5,000 timeouts": () =>
+        range(5000).map(() => go(forever, () => select({}, { timeout: 10 }).then(step))),
     };
     return { handler, loads, lengthenSlices: () => configure({ timeSlice: 100 }) };
   },
@@ -125,7 +128,7 @@ const stacks = {
 
 const { handler, loads, lengthenSlices } = await stacks[stack]();
 const server = createServer((request, response) => {
-  if (request.url === "/start") response.end(void loads[load]());
+  if (request.url === "/start") response.end(void loads[load.split(", in ")[0]]());
   else if (request.url === "/long-slices") response.end(void lengthenSlices());
   else if (request.url === "/worked") response.end(String(worked));
   else handler().then(() => response.end("ok"));

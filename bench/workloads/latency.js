@@ -107,6 +107,10 @@ const loads = {
   "GoPool.map": [],
   "bursts of 5,000 spawns": [],
   "an import": [],
+  "8 imports": [],
+  "5,000 timeouts": [],
+  "a crowd of 10,000, in steps of 50 µs": [],
+  "8 hogs, in steps of 300 µs": [],
 };
 
 const saturated = (stack) => () => async () => {

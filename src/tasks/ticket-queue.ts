@@ -38,10 +38,11 @@ export class TicketQueue {
     const index = this.oldest === ticket ? this.start : this.indexOf(ticket);
     if (index < 0) return false;
     entries[index] = ticket.arrival;
-    if (--this.length === 0) {
-      this.start = this.end = 0;
-    } else if (this.end > 2 * this.length + SPARE_GAPS) {
+    this.length--;
+    if (entries.length > 2 * this.length + SPARE_GAPS) {
       this.closeGaps();
+    } else if (this.length === 0) {
+      this.start = this.end = 0;
     } else if (index === this.start) {
       do this.start++;
       while (!isTicket(entries[this.start]));

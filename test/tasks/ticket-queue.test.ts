@@ -16,7 +16,7 @@ test("it agrees with an array, whichever tickets leave, and holds few gaps", () 
           const index = { oldest: 0, newest: -1, any: (pick * (i + 1)) % array.length }[operation];
           const [ticket] = array.splice(index, 1);
           if (!queue.remove(ticket) || queue.remove(ticket)) return false;
-          if (queue.entries.length > 2 * array.length + 200) return false;
+          if (queue.entries.length > 2 * array.length + 32) return false;
         }
         if (queue.oldest !== array[0] || queue.newest !== array.at(-1)) return false;
       }
