@@ -22,7 +22,7 @@ const entry = {
 const INTERNAL_PROPERTIES =
   `aboutTo armed batch freshen until closed decide deliver endless enqueue feed force grow
   head heir interrupt joined observer offer old outcome park preempt previous queue readAt real
-  receivers remove resume rung senders settle shape sharing sibling slots spent takeMore takeOver
+  receivers remove resume senders settle shape sharing sibling slots spent takeMore takeOver
   tenure timeLeft unpark used waiters watchers withdrawn within`.split(/\s+/);
 
 /**

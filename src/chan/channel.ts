@@ -102,7 +102,7 @@ export class Channel<T> implements Case {
 
   private store(value: T): boolean {
     if (this.buffer.length < this.capacity) this.buffer.push(value);
-    else if (this.overflow === undefined) return false;
+    else if (!this.overflow) return false;
     else this.overflow(this, value);
     return true;
   }
@@ -132,8 +132,7 @@ export class Channel<T> implements Case {
     values[0] = first;
     // Waking a sender may withdraw others, which belong to the same `select`.
     let count = 1;
-    while (count < values.length && this.senders.head !== undefined)
-      values[count++] = this.take() as T;
+    while (count < values.length && this.senders.head) values[count++] = this.take() as T;
     while (count < values.length && buffer.length > 0) values[count++] = buffer.shift();
     if (count < values.length) values.length = count;
     return values;

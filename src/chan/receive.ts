@@ -25,7 +25,7 @@ export function receive<R>(
     }
     if (channel === NIL) throw new Panic("receive from nil channel");
     const wait = new Wait<R>(shape).join(channel.receivers, undefined);
-    if (exit !== undefined) wait.join(exit, undefined);
+    if (exit) wait.join(exit, undefined);
     return wait.park(RECEIVING, source);
   } catch (error) {
     return refuse(error);

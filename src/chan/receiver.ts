@@ -38,8 +38,9 @@ export class Receiver<T> implements RecvChan<T> {
 
   /** How many values its `overflow` policy has dropped. */
   get dropped(): number {
-    this[state].sharing?.aboutTo("look");
-    return this[state].dropped;
+    const channel = this[state];
+    channel.sharing?.aboutTo("look");
+    return channel.dropped;
   }
 
   recv(ctx?: Ctx): Promise<T | undefined> {

@@ -31,7 +31,8 @@ export function select(cases: object, options: Options = NO_OPTIONS): Promise<un
   try {
     if (options !== NO_OPTIONS) checkSelectOptions(options);
     if (Array.isArray(cases)) return choose(cases, undefined, options);
-    return choose(Object.values(checkCases(cases)), namesOf(cases), options);
+    const names = namesOf(cases);
+    return choose(Object.values(cases), names, options);
   } catch (error) {
     return refuse(error);
   }
@@ -45,28 +46,24 @@ function checkSelectOptions(options: Options): void {
   if (options.default) throw new TypeError("options must not have both default and timeout");
 }
 
-/** Only gopark's own objects, such as a bare channel or context, have `cannotBeCloned`. */
-function checkCases(cases: object): object {
-  if (typeof cases !== "object" || cases === null || "cannotBeCloned" in cases)
-    throw badCases(cases);
-  return cases;
-}
-
-function badCases(cases: unknown): TypeError {
-  return badType("cases", "an array, or a plain object with string keys", cases);
-}
-
 function namesOf(cases: object): string[] {
-  const names = Object.keys(cases);
-  for (const name of names) {
-    if (name !== "default" && name !== "timeout") continue;
-    throw new TypeError(
-      `cases must not have one named "${name}": pass it as an option, or rename it`,
-    );
-  }
+  // Only gopark's own objects, such as a bare channel or context, have `cannotBeCloned`.
+  const names =
+    typeof cases === "object" &&
+    cases !== null &&
+    !("cannotBeCloned" in cases) &&
+    Object.keys(cases);
   // A Map, a Set or a promise would pass for `select({})`, and hang.
-  if (names.length === 0 && (Symbol.toStringTag in cases || Reflect.ownKeys(cases).length > 0)) {
-    throw badCases(cases);
+  if (
+    !names ||
+    (names.length === 0 && (Symbol.toStringTag in cases || Reflect.ownKeys(cases).length > 0))
+  )
+    throw badType("cases", "an array, or a plain object with string keys", cases);
+  for (const name of names) {
+    if (name === "default" || name === "timeout")
+      throw new TypeError(
+        `cases must not have one named "${name}": pass it as an option, or rename it`,
+      );
   }
   return names;
 }

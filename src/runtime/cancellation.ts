@@ -90,9 +90,9 @@ class SignalSource implements CancelSource, QueueObserver {
   withdrawn(): void {
     if (this.waiters.head || this.#waitsInTurn > HOT_WAITS) return;
     const turn = currentTurn();
-    this.#waitsInTurn = turn === this.#turn ? this.#waitsInTurn + 1 : 1;
+    if (turn !== this.#turn) this.#waitsInTurn = 0;
     this.#turn = turn;
-    if (this.#waitsInTurn <= HOT_WAITS) {
+    if (++this.#waitsInTurn <= HOT_WAITS) {
       this.#stopIfUnused();
       return;
     }

@@ -35,10 +35,10 @@ function isInstance(link: Link, type: new () => unknown, name: string): boolean 
 
 export function isTimeout(error: unknown): error is Error {
   const link = error as Link;
-  if (link?.name !== "TimeoutError") return false;
   return (
-    isInstance(link, DeadlineExceededError, "DeadlineExceededError") ||
-    isInstance(link, DOMException, "DOMException")
+    link?.name === "TimeoutError" &&
+    (isInstance(link, DeadlineExceededError, "DeadlineExceededError") ||
+      isInstance(link, DOMException, "DOMException"))
   );
 }
 

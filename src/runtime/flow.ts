@@ -22,8 +22,6 @@ export class Flow {
   readAt = 0;
   /** How many scheduling points it may pass between readings. New work is of unknown weight. */
   batch = 1;
-  /** Its stint began with one of our timers, so it is no step of a request. */
-  rung = false;
 
   /** @param tenure It is old once `used` gets here. */
   constructor(

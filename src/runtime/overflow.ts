@@ -13,10 +13,6 @@ export function ringFairly(ring: () => void): void {
   if (!overflow?.queue.length) {
     overflow = arrivals?.spent && !hook?.clock() ? new Flow(TENURE) : undefined;
   }
-  if (overflow) {
-    serveIn(overflow, ring);
-  } else {
-    ring();
-    if (arrivals) arrivals.rung = true;
-  }
+  if (overflow) serveIn(overflow, ring);
+  else ring();
 }

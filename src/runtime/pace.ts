@@ -18,7 +18,7 @@ export let wariness = 0;
 export let lateSteps = 0;
 
 export function isLoaded(now: number): boolean {
-  return busyUntil - now > MEMORY;
+  return busyUntil > now + MEMORY;
 }
 
 /** Learns from a batch in which `steps` took `ms`. It was `divisible` if it offered to yield. */

@@ -34,9 +34,8 @@ export class RingBuffer<T> {
   }
 
   private grow(): void {
-    const old = this.slots;
-    const slots = new Array<T | undefined>(old.length * 2 || FIRST_SLOTS).fill(undefined);
-    for (let i = 0; i < old.length; i++) slots[i] = old[(this.head + i) & (old.length - 1)];
+    const slots = new Array<T | undefined>(this.length * 2 || FIRST_SLOTS).fill(undefined);
+    for (let i = 0; i < this.length; i++) slots[i] = this.at(i);
     this.slots = slots;
     this.head = 0;
   }

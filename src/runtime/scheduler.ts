@@ -19,8 +19,8 @@ import {
   firstSlice,
   longSlice,
   nextSlice,
+  noteArrival,
   noteInFlight,
-  noteQueueing,
   setTimeSlice,
   whoseTurn,
 } from "./slice.js";
@@ -30,7 +30,7 @@ const LOW_CREDIT = 2;
 
 export const settled: Promise<void> = /* @__PURE__ */ Promise.resolve();
 
-const global = /* @__PURE__ */ new Flow(0);
+export const global = /* @__PURE__ */ new Flow(0);
 /** Old goroutines that fill each slice they get. Among the others they would leave those one step a slice. */
 const hogs = /* @__PURE__ */ new Flow(0, global);
 /** The flows that the event loop is to come back to. */
@@ -41,7 +41,7 @@ export let arrivals: Flow | undefined;
 /** Whether the arrivals are this turn's second flow. */
 let split = false;
 /** Set during a stint. */
-let current: Flow | undefined;
+export let current: Flow | undefined;
 let dispatchPending = false;
 /** What `shouldYield` last said in this batch. */
 let toldToYield: boolean | undefined;
@@ -71,24 +71,8 @@ export function schedule(runnable: Runnable): void {
   requestDispatch();
 }
 
-function currentFlow(): Flow {
+export function currentFlow(): Flow {
   return current ?? arrive();
-}
-
-/** The flow of a caller that is about to block. On a test's virtual clock there are none. */
-export function homeFlow(): Flow | undefined {
-  if (hook?.clock()) return undefined;
-  const flow = currentFlow();
-  if (flow === arrivals) noteQueueing(flow.readAt);
-  return flow;
-}
-
-/**
- * Whether the caller is old work, and `home`, where a goroutine blocked, is still fresh. Handed a lock
- * or a slot behind old work, that one would keep it for a whole round, and pass the same on to the next.
- */
-export function wouldDemote(home: Flow | undefined): home is Flow {
-  return current?.heir === global && home?.old === false;
 }
 
 /** Has what `serve` wakes or starts go on in `home`. */
@@ -102,7 +86,9 @@ export function serveIn(home: Flow, serve: () => void): void {
   } finally {
     current = flow;
     credit = left;
-    awaitTurn(home, realNow());
+    awaitTurn(home);
+    // No stint is to end, which would see to what has yielded.
+    if (!flow) awaitTurn(global);
   }
 }
 
@@ -141,6 +127,7 @@ export function currentTurn(): number {
 /** Begins a stint for what a callback of the event loop has brought. */
 function arrive(): Flow {
   const now = realNow();
+  if (!arrivals) noteArrival(now);
   // A request must not queue behind a burst. But only once a turn, or a crowd would be many flows.
   if (!arrivals || (arrivals.spent && !split)) {
     split = !!arrivals;
@@ -152,15 +139,14 @@ function arrive(): Flow {
     arrivals.tenure += TENURE;
   }
   arrivals.readAt = now;
-  arrivals.rung = false;
   beginStint(arrivals);
   requestDispatch();
   return arrivals;
 }
 
-function awaitTurn(flow: Flow, now: number): void {
-  // workerd drops what a request has posted once that request is over.
-  if (waiting.size === 0 || !hasCheapTurns()) postTurn();
+function awaitTurn(flow: Flow, now = realNow()): void {
+  // Each time, since a post can be lost: workerd drops those of a request that is over.
+  postTurn();
   if (waiting.has(flow)) return;
   waiting.add(flow);
   flow.readAt = now;
@@ -179,7 +165,6 @@ function postTurn(): void {
 
 /** @param left What the last flow has left of the local queue's slice. */
 function serveNext(left: number): void {
-  for (const flow of waiting) if (flow.queue.length === 0) waiting.delete(flow);
   const now = realNow();
   const flow = whoseTurn(waiting, now, left);
   if (!flow) return;
@@ -220,8 +205,8 @@ function requestDispatch(): void {
   settled.then(dispatch);
 }
 
-function dispatchAfter(microtasks: number): void {
-  let left = microtasks;
+function dispatchPatiently(): void {
+  let left = PATIENCE;
   const wait = (): unknown => settled.then(--left > 0 ? wait : dispatch);
   dispatchPending = true;
   wait();
@@ -255,7 +240,7 @@ function runBatch(flow: Flow): void {
   queued = queue.length;
   // A hog fills the slice, maybe some microtasks from now, so the next waits for the stint to end.
   if (flow === hogs && hasCheapTurns()) return;
-  if (lateSteps > 0 && queued > LOW_CREDIT && !goesStepwise(flow)) dispatchAfter(PATIENCE);
+  if (lateSteps > 0 && queued > LOW_CREDIT && !goesStepwise(flow)) dispatchPatiently();
   else if (queued > 0 || hasYielders(flow)) requestDispatch();
 }
 
@@ -286,7 +271,7 @@ function endBatch(flow: Flow): number {
 
 function endStint(flow: Flow): void {
   current = undefined;
-  if (flow === arrivals && flow.queue.length === 0 && !flow.rung) noteInFlight(flow.readAt);
+  if (flow === arrivals && flow.queue.length === 0) noteInFlight(flow.readAt);
   if (flow.old && flow.heir !== global) global.takeOver(flow);
   for (const next of [flow, global, hogs]) if (next.queue.length > 0) awaitTurn(next, flow.readAt);
   if (flow !== arrivals && flow.heir !== global) serveNext(flow.until - flow.used);

@@ -10,18 +10,33 @@ import { isLoaded, MEMORY, SHORT_SLICE } from "./pace.js";
  */
 const FAKED_SLICE = 250;
 
+/** Milliseconds for which a request's next step is expected: a few round trips on loopback. */
+const IN_FLIGHT = 0.3;
+
 let timeSlice: number | undefined;
-let inFlightAt = -Infinity;
-let queueingAt = -Infinity;
+let inFlightUntil = 0;
+/** Until then the thread may stand idle for the next step of a request. */
+let awaitedUntil = 0;
+/** Each such wait moves this ahead, and beyond `MEMORY` there are none. So vain ones cost 3% at most. */
+let doubtUntil = 0;
 
 /** Fresh work has gone back to waiting, as a request does between its steps. */
 export function noteInFlight(now: number): void {
-  inFlightAt = now;
+  inFlightUntil = now + IN_FLIGHT;
+  if (doubtUntil > now + MEMORY) return;
+  doubtUntil = Math.max(doubtUntil, now) + TENURE;
+  awaitedUntil = inFlightUntil;
 }
 
-/** A request has to wait for a lock or a slot, so what requests lack is work done, not a free thread. */
+/** A new turn has brought fresh work. Waiting goes on while it pays at least every other time. */
+export function noteArrival(now: number): void {
+  if (now < awaitedUntil) doubtUntil -= 2 * TENURE;
+}
+
+/** Old work has kept a request from a lock or a slot, so resting that work would only slow requests. */
 export function noteQueueing(now: number): void {
-  queueingAt = now;
+  doubtUntil = now + 2 * MEMORY;
+  awaitedUntil = 0;
 }
 
 export function setTimeSlice(ms: number): void {
@@ -46,7 +61,7 @@ export function firstSlice(now: number, rivals: number): number {
 export function nextSlice(flow: Flow, now: number, rivals: number, left: number): number {
   const long = longSlice(now);
   // A request waits out a slice at each of its steps, so they are shorter while one is in flight.
-  const slice = long ?? (isInFlight(now) ? SHORT_SLICE / 5 : SHORT_SLICE);
+  const slice = long ?? (now < inFlightUntil ? SHORT_SLICE / 5 : SHORT_SLICE);
   const half = rivals > 1 ? slice / 2 : slice;
   if (long) return flow.old ? half : Math.min(half, left);
   // Either queue gets at least a third of what the rest has taken, beyond an ordinary turn.
@@ -62,22 +77,19 @@ export function nextSlice(flow: Flow, now: number, rivals: number, left: number)
  */
 export function whoseTurn(waiting: Set<Flow>, now: number, left: number): Flow | undefined {
   const restedAt = (flow: Flow): number =>
-    flow.readAt + Math.min(Math.max(flow.used - flow.until, 0) * (waiting.size + 1), 3 * TENURE);
+    flow.readAt + Math.min((flow.used - flow.until) * (waiting.size + 1), 3 * TENURE);
   let fresh: Flow | undefined;
   let old: Flow | undefined;
   for (const flow of waiting) {
-    if (!flow.old) fresh ??= flow;
+    if (flow.queue.length === 0) waiting.delete(flow);
+    else if (!flow.old) fresh ??= flow;
     else if (!old || restedAt(flow) < restedAt(old)) old = flow;
   }
   // Otherwise a request would wait out a slow step at each of its own.
-  const givesWay = isInFlight(now) && now - queueingAt > MEMORY && !longSlice(now);
+  const givesWay = now < awaitedUntil && !longSlice(now);
   if (fresh && left > 0 && !(givesWay && restedAt(fresh) > now)) return fresh;
   if (old && !((givesWay || fresh) && restedAt(old) > now)) return old;
   // So that the thread does not stand idle for good where the clock stands still.
-  if (givesWay) inFlightAt -= 1e-4;
+  awaitedUntil -= 1e-4;
   return undefined;
-}
-
-function isInFlight(now: number): boolean {
-  return now - inFlightAt < 3 * SHORT_SLICE;
 }

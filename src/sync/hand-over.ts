@@ -1,6 +1,7 @@
 /** Keeps old work from holding up a request that waits for the same lock. Each waiter's key is its flow. */
+
+import { serveAtHome, wouldDemote } from "../runtime/convoy.js";
 import type { Flow } from "../runtime/flow.js";
-import { serveIn, wouldDemote } from "../runtime/scheduler.js";
 import { wake } from "../runtime/wait.js";
 import type { Waiter } from "../runtime/wait-queue.js";
 import type { Guard } from "./guard.js";
@@ -13,6 +14,6 @@ export function homeOf(head: Waiter | undefined): Flow | undefined {
 
 export function handOver(head: Waiter, guard: Guard): void {
   const home = homeOf(head);
-  if (wouldDemote(home)) serveIn(home, wake.bind(undefined, head, guard));
+  if (wouldDemote(home)) serveAtHome(home, wake.bind(undefined, head, guard));
   else wake(head, guard);
 }

@@ -111,6 +111,16 @@ test.each([0, 1, 7, 5000])(
   },
 );
 
+test("sendAll sends what fits before it returns, from any iterable", async () => {
+  const [ch, values] = [new Chan(3), new Set([1, 2, 3])];
+  await new Promise(setImmediate);
+  const sent = ch.sendAll(values);
+  values.clear();
+  ch.close();
+  await sent;
+  expect(await ch.recvMany(3)).toEqual([1, 2, 3]);
+});
+
 test("a sendAll that fails has sent a prefix, and releases its iterator", async () => {
   let released = false;
   function* count() {

@@ -37,6 +37,8 @@ const { setImmediate } = globalThis;
 /** Stands for I/O: what follows it is a fresh callback of the event loop. */
 const turn = () => new Promise((resolve) => setImmediate(resolve));
 
+const nextTick = () => new Promise((resolve) => process.nextTick(resolve));
+
 function work(ms) {
   time.now += ms;
 }
@@ -278,15 +280,18 @@ describe("under load", () => {
     expect(stats().globalQueue).toBe(0);
   });
 
-  test("a turn that the host has dropped does not stop later work", async () => {
-    host.hasNextTick = false;
-    const { setImmediate: real } = globalThis;
-    globalThis.setImmediate = () => {};
-    await readyCall();
-    globalThis.setImmediate = real;
-    await idle(0);
-    expect((await holds(() => steps(30, 1))).length).toBeGreaterThan(1);
-  });
+  test.each([true, false])(
+    "a dropped turn does not stop later work (nextTick: %s)",
+    async (has) => {
+      host.hasNextTick = has;
+      const { setImmediate: real } = globalThis;
+      globalThis.setImmediate = () => {};
+      await readyCall();
+      globalThis.setImmediate = real;
+      await idle(0);
+      expect((await holds(() => steps(30, 1))).length).toBeGreaterThan(1);
+    },
+  );
 
   test("with no nextTick, slices stay long, and fresh work still goes first", async () => {
     host.hasNextTick = false;
@@ -317,7 +322,7 @@ describe("under load", () => {
         await go(() => mutex.withLock(() => pool.run(() => {})));
       });
       expect(await timeOf(() => ch.trySend(1) && handled)).toBe(0);
-      await new Promise((resolve) => process.nextTick(resolve));
+      await nextTick();
       expect(await timeOf(() => go(() => {}))).toBe(0);
     },
   );
@@ -489,6 +494,16 @@ describe("under load", () => {
     expect(order).toEqual(range(500));
   });
 
+  test("what yields in a deadline's listener goes on, although the timer found no time", async () => {
+    setTimeout(() => go(work, 11), 1);
+    const [ctx] = gopark.withTimeout(gopark.background(), 1);
+    const resumed = vi.fn();
+    ctx.signal.addEventListener("abort", () => gosched().then(resumed));
+    while (!ctx.signal.aborted) await turn();
+    await idle(0);
+    expect(resumed).toHaveBeenCalledOnce();
+  });
+
   test("a lone sleeper goes on in its timer's own callback", async () => {
     await crowd(100);
     let awake = false;
@@ -586,24 +601,38 @@ describe("under load", () => {
       expect(sum(rounds)).toBeGreaterThan(before);
     });
 
-    test("nor while requests queue for a slot", async () => {
-      const [pool, release] = [new GoPool(1), new Chan()];
-      pool.run(() => release.recv());
+    test("nor for a while after a request has had to wait for its slot", async () => {
+      const pool = new GoPool(1);
       const rounds = await crowd(1, slowHog);
-      const queued = pool.run(() => {});
+      pool.run(() => steps(12, 1));
+      await turn();
+      await pool.run(() => {}).then(turn);
       expect(await shareOf(rounds, request)).toBeGreaterThan(0.99);
-      release.close();
-      await queued.then(() => reply(110));
+      await reply(110);
       expect(await timeOf(request)).toBeLessThan(0.25);
     });
 
-    test("nor after a sleeper's step, unless a request comes in the same turn", async () => {
+    const tick = async () => {
+      for (const _ of range(3)) await readyCall().then(nextTick).then(nextTick);
+      await reply(1);
+    };
+
+    test("ticks that no reply follows cost the background little", async () => {
+      const rounds = await crowd(1, slowHog);
+      const share = await shareOf(rounds, async () => {
+        for (const _ of range(500)) await tick();
+      });
+      expect(share).toBeGreaterThan(0.96);
+    });
+
+    test("and once they stop, requests are soon quick again, and stay so", async () => {
       await crowd(1, slowHog);
-      await sleep(1);
-      expect(await timeOf(() => turn().then(turn))).toBeGreaterThan(0.99);
-      await sleep(1);
-      for (const _ of range(2)) await new Promise((resolve) => process.nextTick(resolve));
-      expect(await timeOf(() => readyCall().then(() => reply(0.2)))).toBeLessThan(0.25);
+      for (const _ of range(50)) await tick();
+      for (const _ of range(5)) await request().then(() => reply(2));
+      for (const _ of range(50)) {
+        expect(await timeOf(request)).toBeLessThan(0.25);
+        await reply(4);
+      }
     });
 
     test("nor after the last slice of a job", async () => {
@@ -812,7 +841,8 @@ describe("overshoot", () => {
     },
     async "one long sendAll"() {
       const end = time.now + 500;
-      const next = () => ({ done: work(2) ?? time.now > end });
+      let quick = 5000;
+      const next = () => ({ done: work(quick-- > 0 ? 0 : 2) ?? time.now > end });
       await new Chan(Infinity).sendAll({ [Symbol.iterator]: () => ({ next }) });
     },
   };
