@@ -4,9 +4,11 @@
  * A call that blocks is only put on a list, and nearly all are over before anyone looks. One that
  * lasts has its stack read once, and from then on is not held, so the collector can prove it lost.
  */
+
 import { realNow } from "../runtime/event-loop.js";
 import type { Wait } from "../runtime/wait.js";
 import type { WaitKind } from "../runtime/wait-queue.js";
+import { Ticket } from "../tasks/ticket.js";
 import { type Capture, callSitesOf, captureAwaiters } from "./realm.js";
 import { Fingerprints, outermostName, usersFrames } from "./stack.js";
 
@@ -85,8 +87,8 @@ export class Spot implements WaitKind {
 const isBlocked = (wait: Wait | undefined): wait is Wait => wait?.kind !== undefined;
 
 /** `select({})` stands in no queue, and only a `sleep` without end has no timer to hold it. */
-function isMeant({ places, kind }: Wait): boolean {
-  return places === undefined || kind?.label === "sleep";
+function isMeant(wait: Wait): boolean {
+  return (wait.places === undefined && !(wait instanceof Ticket)) || wait.kind?.label === "sleep";
 }
 
 const byId = (a: Sighting, b: Sighting): number => a.id - b.id;

@@ -1,10 +1,12 @@
 /** The position of an item that is in no heap. */
 export const ABSENT = -1;
+/** A heap that has been larger gives its memory back on the way down. */
+const KEPT_SLOTS = 1024;
 
 /** A binary heap. Items that remember their position can be moved or removed in logarithmic time. */
 export class Heap<T> {
   first: T | undefined = undefined;
-  private readonly items: T[] = [];
+  private items: T[] = [];
 
   /** @param placed Hears of each item's new position. */
   constructor(
@@ -35,6 +37,8 @@ export class Heap<T> {
     } else if (position === 0) {
       this.first = undefined;
     }
+    // V8 does not always shrink an array that is popped.
+    if (items.length === KEPT_SLOTS) this.items = [...items];
     this.placed?.(removed, ABSENT);
     return removed;
   }

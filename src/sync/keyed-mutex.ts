@@ -1,4 +1,5 @@
 import { type Ctx, liveSource } from "../runtime/cancellation.js";
+import { LiveMap } from "../runtime/live-map.js";
 import { refuse } from "../runtime/wait.js";
 import { waitKind } from "../runtime/wait-queue.js";
 import { ExclusiveGuard, type Guard, guarded } from "./guard.js";
@@ -9,11 +10,11 @@ const LOCKING = waitKind("KeyedMutex.lock");
 /** Is in its map only while it is held. That covers its waiters, since it passes straight to them. */
 class KeyLock<K> extends Mutex {
   constructor(
-    private readonly locks: Map<K, Mutex>,
+    private readonly locks: LiveMap<K, Mutex>,
     private readonly key: K,
   ) {
     super();
-    locks.set(key, this);
+    locks.add(key, this);
   }
 
   override unlock(): void {
@@ -24,7 +25,7 @@ class KeyLock<K> extends Mutex {
 
 /** A {@link Mutex} for each key. Keys compare as in a `Map`, and an idle one leaves nothing behind. */
 export class KeyedMutex<K = unknown> {
-  readonly #locks = new Map<K, Mutex>();
+  readonly #locks = new LiveMap<K, Mutex>();
 
   /** Waits for the lock of `key`. A cancelled call does not hold it. */
   lock(key: K, ctx?: Ctx): Promise<Guard> {

@@ -7,6 +7,7 @@
  * - An idle tenant is forgotten, but for that of tasks without a key.
  */
 import { ABSENT, Heap } from "../runtime/heap.js";
+import { LiveMap } from "../runtime/live-map.js";
 import type { Ticket, Timing } from "./ticket.js";
 import { TicketQueue } from "./ticket-queue.js";
 
@@ -22,7 +23,7 @@ export class Tenant {
   position = ABSENT;
   readonly lines = new Heap<Line>(higherPriority, placeInTenant);
   /** Needed only once it waits at two priorities, which most never do. */
-  byPriority: Map<number, Line> | undefined = undefined;
+  byPriority: LiveMap<number, Line> | undefined = undefined;
 
   constructor(
     readonly key: unknown,
@@ -95,7 +96,7 @@ export class Backlog {
   private arrivals = 0;
   private turns = 0;
   private readonly keyless = new Tenant(undefined, Infinity);
-  private readonly tenants = new Map<unknown, Tenant>();
+  private readonly tenants = new LiveMap<unknown, Tenant>();
   private readonly runnable = new Heap<Tenant>(servedSooner, (tenant, position) => {
     tenant.position = position;
   });
@@ -191,8 +192,11 @@ export class Backlog {
   private openLine(tenant: Tenant, priority: number): Line {
     const line = new Line(this, tenant, priority);
     const { first } = tenant.lines;
-    if (first !== undefined) tenant.byPriority ??= new Map([[first.priority, first]]);
-    tenant.byPriority?.set(priority, line);
+    if (first !== undefined && tenant.byPriority === undefined) {
+      tenant.byPriority = new LiveMap();
+      tenant.byPriority.add(first.priority, first);
+    }
+    tenant.byPriority?.add(priority, line);
     return line;
   }
 
@@ -205,7 +209,7 @@ export class Backlog {
     if (runnable) this.eligible += tenant.waiting;
     this.runnable.update(tenant, tenant.position, runnable);
     if (tenant === this.keyless) return;
-    if (wasIdle) this.tenants.set(tenant.key, tenant);
+    if (wasIdle) this.tenants.add(tenant.key, tenant);
     else if (tenant.held + tenant.waiting === 0) this.tenants.delete(tenant.key);
   }
 }

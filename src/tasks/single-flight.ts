@@ -5,6 +5,7 @@ import { checkFunction, checkOptions, checkPositive } from "../runtime/arguments
 import { type Ctx, liveSource, sourceOf, watch } from "../runtime/cancellation.js";
 import { DeadlineExceededError } from "../runtime/errors.js";
 import { asSharedFailure } from "../runtime/failures.js";
+import { LiveMap } from "../runtime/live-map.js";
 import { NO_ARGUMENTS, type Supervisor, Task } from "../runtime/task.js";
 import { failAll, refuse, Wait, wakeAll } from "../runtime/wait.js";
 import { WaitQueue, waitKind } from "../runtime/wait-queue.js";
@@ -23,7 +24,7 @@ export interface SingleFlightOptions {
 /** Lets concurrent callers with the same key share one call. Keys compare as in a `Map`. */
 export class SingleFlight<K = unknown, V = unknown> {
   /** The callers of each flight that still has any. */
-  readonly #flights = new Map<K, WaitQueue>();
+  readonly #flights = new LiveMap<K, WaitQueue>();
   readonly #timeout: number | undefined;
 
   constructor(options: SingleFlightOptions = {}) {
@@ -53,7 +54,7 @@ export class SingleFlight<K = unknown, V = unknown> {
 
   /** Makes the next call for `key` start a flight of its own. Those who wait keep the one they have. */
   forget(key: K): void {
-    this.#flights.delete(key);
+    if (this.#flights.get(key)) this.#flights.delete(key);
   }
 
   #takeOff(key: K, fn: (ctx: Context) => unknown, first: Context): WaitQueue {
@@ -89,7 +90,7 @@ export class SingleFlight<K = unknown, V = unknown> {
     }
     const fly = (): unknown => (callers.head ? fn(ctx) : undefined);
     new Task(fly, NO_ARGUMENTS, supervisor, fn.name).start();
-    this.#flights.set(key, callers);
+    this.#flights.add(key, callers);
     return callers;
   }
 }

@@ -77,6 +77,12 @@ describe.concurrent("the monitor finds", () => {
     );
   });
 
+  test("a task that waits for a slot of its own pool", async () => {
+    const { leaks } = await reportOf(run("nested"));
+    expect(leaks).toMatchObject([{ kind: "goroutine", on: "GoPool.run", count: 1 }]);
+    expect(leaks[0].stack[0]).toMatch(/outer <nested>/);
+  });
+
   test("a forgotten cancel, beside one that is not", async () => {
     const { leaks, dump } = await reportOf(run("cancel"));
     expect(leaks).toMatchObject([{ kind: "context", count: 30_000 }]);
