@@ -93,6 +93,8 @@ const sections = {
     ["GoPool.map, 20000 items", "p-map's pMapIterable"],
     ["limit, bursts of 100", "p-limit"],
     ["10 priorities, bursts of 100", "p-queue"],
+    ["10 priorities, bursts of 100, in runs ten times as long", "p-queue"],
+    ["10 priorities, bursts of 20000", "p-queue"],
     ["one task at a time for each of 50 keys, bursts of 100", "bottleneck"],
     ["Batcher, batches of 100, bursts of 100", "DataLoader"],
     ["unbuffered message, under the monitor", "not loaded", "monitoring"],

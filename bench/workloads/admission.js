@@ -21,26 +21,28 @@ const onPool = (options, rank) => async () => {
   return (item) => pool.run(async () => item, rank(item));
 };
 
-const forBursts = (burst) => [
-  {
-    name: `10 priorities, bursts of ${burst}`,
-    contenders: {
-      gopark: inBursts(
-        burst,
-        onPool({}, (item) => ({ priority: item % 10 })),
-        100_000,
-      ),
-      "p-queue": inBursts(
-        burst,
-        async () => {
-          const queue = new (await import("p-queue")).default({ concurrency: SIZE });
-          return (item) => queue.add(async () => item, { priority: item % 10 });
-        },
-        20_000,
-      ),
-    },
-    targets: [{ peers: ["p-queue"], times: 3 }],
+const withPriorities = (burst, length = 1) => ({
+  name: `10 priorities, bursts of ${burst}${length === 10 ? ", in runs ten times as long" : ""}`,
+  contenders: {
+    gopark: inBursts(
+      burst,
+      onPool({}, (item) => ({ priority: item % 10 })),
+      100_000 * length,
+    ),
+    "p-queue": inBursts(
+      burst,
+      async () => {
+        const queue = new (await import("p-queue")).default({ concurrency: SIZE });
+        return (item) => queue.add(async () => item, { priority: item % 10 });
+      },
+      20_000 * length,
+    ),
   },
+  targets: [{ peers: ["p-queue"], times: 3 }],
+});
+
+const forBursts = (burst) => [
+  withPriorities(burst),
   {
     name: `one task at a time for each of 50 keys, bursts of ${burst}`,
     runs: 1,
@@ -132,4 +134,4 @@ const forBursts = (burst) => [
   },
 ];
 
-export default [...forBursts(100), ...forBursts(20_000)];
+export default [...forBursts(100), withPriorities(100, 10), ...forBursts(20_000)];

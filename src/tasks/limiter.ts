@@ -91,7 +91,8 @@ export class Limiter {
 
   /**
    * Grants nothing for `ms` milliseconds, not even to those who already wait, and earns nothing
-   * meanwhile. Pauses that overlap end with the latest.
+   * meanwhile. Pauses that overlap end with the latest. A waiter that the pause makes too late
+   * rejects when it is first in line, or else at its deadline.
    */
   pause(ms: number): void {
     checkDelay("ms", ms);

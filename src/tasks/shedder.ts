@@ -3,7 +3,8 @@
  * Without it an overloaded queue starts each task just before its deadline, and none finishes.
  *
  * Nothing is shed until waiting has cost some task its deadline. Then a hopeless task gives way to
- * any other, and one that might not finish gives way while the pool does not keep up.
+ * any other, and one that might not finish gives way while there is plainly more work than the
+ * slots can do.
  */
 import type { Timing } from "./ticket.js";
 
@@ -14,6 +15,10 @@ const MARGIN = 1.5;
 const HOPELESS_ODDS = 3;
 /** With fewer others waiting, a slot might stand idle, which is worse than a doubtful task. */
 const RESERVE = 4;
+/** With fewer tasks lost or waiting, a queue is more likely bad luck than overload. */
+const EXCESS = 20;
+/** A pause in the arrivals is expected to go on for this many times as long as it has lasted. */
+const LULL = 3;
 /** A task that has waited for this part of its time has been harmed by the queue. */
 const LONG_WAIT = 0.25;
 /** A pool keeps up while more than this part of its tasks find a free slot. */
@@ -46,9 +51,16 @@ export class Shedder {
   private readonly runs: Run[] = [];
   /** The pool counts as overloaded until then. */
   private overloadedUntil = -Infinity;
+  /** How many tasks this overload has cost. */
+  private losses = 0;
+  private lastSubmittedAt = 0;
 
   /** @param capsKeys A key may then be overloaded while the pool has free slots for others. */
   constructor(private readonly capsKeys: boolean) {}
+
+  submitted(now: number): void {
+    this.lastSubmittedAt = now;
+  }
 
   ended(timing: Timing, now: number, failed: boolean): void {
     const { submittedAt, budget, startedAt, key, priority } = timing;
@@ -67,11 +79,12 @@ export class Shedder {
 
   /** A task with this budget has missed its deadline because it had to wait, or has been shed. */
   lost(budget: number, now: number): void {
+    this.losses = now < this.overloadedUntil ? this.losses + 1 : 1;
     this.overloadedUntil = Math.max(this.overloadedUntil, now + budget);
   }
 
-  /** @param others How many other tasks could use the slot. */
-  shouldShed(timing: Timing, now: number, others: number): boolean {
+  /** @param others How many other tasks could use the slot, which is one of `size`. */
+  shouldShed(timing: Timing, now: number, others: number, size: number): boolean {
     const { submittedAt, budget } = timing;
     if (others === 0 || budget === Infinity || now >= this.overloadedUntil) return false;
     const waited = now - submittedAt;
@@ -80,15 +93,21 @@ export class Shedder {
     const keepsUp = like.filter((run) => run.waited === 0).length > like.length * KEEPING_UP;
     // What came before this busy spell began may have met quite another backend.
     const spellBegan = like.findIndex((run, index) => index >= SAMPLE && run.waited === 0);
-    let [longest, tooLong, fitting, overran, outgrown] = [0, 0, 0, 0, 0];
-    for (const run of spellBegan < 0 ? like : like.slice(0, spellBegan)) {
+    const sample = spellBegan < 0 ? like : like.slice(0, spellBegan);
+    let [total, longest, tooLong, fitting, overran, outgrown] = [0, 0, 0, 0, 0, 0];
+    for (const run of sample) {
+      total += run.ms;
       longest = Math.max(longest, run.ms);
       if (run.ms >= left) tooLong++;
       else if (run.complete) fitting++;
       if (run.waited + run.ms > run.budget * OVERRUN) overran++;
       else if (!run.complete && run.ms > run.budget / 2) outgrown++;
     }
-    if (keepsUp) return tooLong > 0 && fitting === 0;
+    if (tooLong > 0 && fitting === 0) return true;
+    if (keepsUp || others + this.losses < EXCESS) return false;
+    // After a burst, the others must keep the slots busy until the next, which may be long in coming.
+    const lull = Math.min(LULL * (now - this.lastSubmittedAt), left);
+    if ((others * total) / sample.length < size * lull) return false;
     if (tooLong > HOPELESS_ODDS * fitting) return true;
     // A late start costs most where tasks ignore their deadline. It costs least where the long ones
     // are cut short however soon they start, and would only hold their slots for longer.

@@ -17,9 +17,11 @@ export const lengths = {
 
 /**
  * Offers `load` times the pool's capacity for `duration` ms, and gives each task's record.
- * `task(random, now)` gives `{ ms, budget }`, and `meanMs` is the mean of `ms`.
+ * `task(random, now)` gives `{ ms, budget }`, and `meanMs` is the mean of `ms`. With `burstEvery`,
+ * the tasks of that many ms come together.
  */
-export async function offer({ size, load, meanMs, duration, task, ignoresCtx, options, seed = 1 }) {
+export async function offer({ size, load, meanMs, duration, task, ...rest }) {
+  const { ignoresCtx, options, burstEvery = 1, seed = 1 } = rest;
   const clock = install({ now: 0, toFake: ["setTimeout", "clearTimeout", "Date"] });
   const random = seededRandom(seed, "traffic");
   const pool = new GoPool(size, options);
@@ -48,7 +50,8 @@ export async function offer({ size, load, meanMs, duration, task, ignoresCtx, op
   function arrive() {
     for (; next <= clock.now; next += (lengths.exponential(random) * meanMs) / size / load)
       submit();
-    if (next < duration) setTimeout(arrive, Math.ceil(next - clock.now));
+    if (next < duration)
+      setTimeout(arrive, Math.ceil((next - clock.now) / burstEvery) * burstEvery);
   }
 
   try {

@@ -49,11 +49,33 @@ test("without shedding, goodput collapses", async () => {
 test.each(["exponential", "long-tailed"])(
   "shedding does no harm to %s tasks with little time",
   async (shape) => {
-    const settings = { shape, budgets: [3], load: 1.5, runs: 1500 };
-    const unshed = await goodputOf({ ...settings, options: { shed: false } });
-    expect(await goodputOf(settings)).toBeGreaterThan(0.95 * unshed);
+    let [shed, unshed] = [0, 0];
+    for (const seed of [1, 2, 3]) {
+      const settings = { shape, budgets: [3], load: 1.5, runs: 1500, seed };
+      shed += await goodputOf(settings);
+      unshed += await goodputOf({ ...settings, options: { shed: false } });
+    }
+    expect(shed).toBeGreaterThan(0.96 * unshed);
   },
 );
+
+test.each([1.5, 3])(
+  "at %d times capacity in bursts, slots are not left idle between them",
+  async (load) => {
+    expect(
+      await goodputOf({ shape: "exponential", load, burstEvery: 400, runs: 600 }),
+    ).toBeGreaterThan(0.9);
+  },
+);
+
+test("a pool of two that has had bad luck at 70% load sheds nothing", async () => {
+  const settings = { shape: "long-tailed", load: 0.7, runs: 400 };
+  const records = await offer({ ...traffic(settings), size: 2, duration: 60_000 });
+  expect(
+    records.filter(({ outcome, ms }) => outcome === "late" && ms < 250).length,
+  ).toBeGreaterThan(0);
+  expect(countShed(records)).toBe(0);
+});
 
 test("the pool recovers within a second of its backend", async () => {
   const task = (_, now) => ({ ms: now > 1000 && now < 4000 ? 400 : 50, budget: 500 });
