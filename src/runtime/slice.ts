@@ -36,7 +36,6 @@ export function noteArrival(now: number): void {
 /** Old work has kept a request from a lock or a slot, so resting that work would only slow requests. */
 export function noteQueueing(now: number): void {
   doubtUntil = now + 2 * MEMORY;
-  awaitedUntil = 0;
 }
 
 export function setTimeSlice(ms: number): void {

@@ -77,6 +77,11 @@ test("a pool of two that has had bad luck at 70% load sheds nothing", async () =
   expect(countShed(records)).toBe(0);
 });
 
+test("a pool of two keeps its goodput, though short deadlines keep its queue short", async () => {
+  const config = { ...traffic({ load: 3, budgets: [4] }), size: 2, duration: 8000 };
+  expect(goodput(await offer(config), 2, config.warmUp, config.duration)).toBeGreaterThan(0.9);
+});
+
 test("the pool recovers within a second of its backend", async () => {
   const task = (_, now) => ({ ms: now > 1000 && now < 4000 ? 400 : 50, budget: 500 });
   const records = await offer({ size, load: 0.7, meanMs: 50, duration: 7000, task });
