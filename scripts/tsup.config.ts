@@ -20,10 +20,11 @@ const entry = {
  * marked `@__KEY__`.
  */
 const INTERNAL_PROPERTIES =
-  `aboutTo armed batch freshen until closed decide deliver endless enqueue feed force grow
-  head heir interrupt joined observer offer old outcome park preempt previous queue readAt real
-  receivers remove resume senders settle shape sharing sibling slots spent takeMore takeOver
-  tenure timeLeft unpark used waiters watchers withdrawn within`.split(/\s+/);
+  `aboutTo armed batch closed decide deliver endless enqueue feed force freshen grow head heir
+  hostTimer interrupt joined label observer offer old onElapsed onRing outcome park places preempt
+  previous queue readAt ready real receivers remove resume senders settle shape sharing
+  sibling slots spent stow takeMore takeOver tenure timeLeft unpark until used waiters
+  watchers withdrawn within`.split(/\s+/);
 
 /**
  * Makes every entry reach the whole core, which keeps the core in one chunk. Between CommonJS

@@ -94,13 +94,13 @@ export class Channel<T> implements Case {
     this.sharing?.aboutTo("send");
     if (this.closed) throw new Panic("send on closed channel");
     const receiver = this.receivers.head;
-    if (receiver === undefined) return this.capacity > 0 && this.store(value);
+    if (receiver === undefined) return this.capacity > 0 && this.stow(value);
     if (this.capacity > 0) wakeBehindSender(receiver, value);
     else wake(receiver, value);
     return true;
   }
 
-  private store(value: T): boolean {
+  private stow(value: T): boolean {
     if (this.buffer.length < this.capacity) this.buffer.push(value);
     else if (!this.overflow) return false;
     else this.overflow(this, value);

@@ -22,6 +22,7 @@ export function pump<T>(
   const output = new Channel<T>(capacity);
   let running = inputs.length;
   let failure: unknown;
+  let unwatch: (() => void) | undefined;
 
   function stop(error: unknown): void {
     if (failure !== undefined) return;
@@ -66,7 +67,7 @@ export function pump<T>(
   }
 
   if (source?.ended()) stop(source.reason());
-  const unwatch = source?.ended() === false ? watch(source, () => stop(source.reason())) : null;
+  else unwatch = source && watch(source, () => stop(source.reason()));
   if (running === 0) finish();
   for (const input of inputs) move(input);
   return new Outlet(output, stop);

@@ -2,7 +2,7 @@ import { badType } from "../runtime/arguments.js";
 import { type Ctx, liveSource } from "../runtime/cancellation.js";
 import { Panic } from "../runtime/errors.js";
 import { shouldYield } from "../runtime/scheduler.js";
-import { proceed, refuse, Wait, yieldWith } from "../runtime/wait.js";
+import { gosched, proceed, refuse, Wait } from "../runtime/wait.js";
 import { waitKind } from "../runtime/wait-queue.js";
 import { type Channel, checkValue, NIL } from "./channel.js";
 
@@ -73,7 +73,7 @@ async function sendEach<T>(
       checkValue(value);
       liveSource(ctx);
       if (!channel.offer(value)) await send(channel, value, ctx);
-      else if (shouldYield()) await yieldWith(undefined, false);
+      else if (shouldYield()) await gosched();
     }
   } finally {
     await proceed();

@@ -1,7 +1,7 @@
 /** How signals reach `main`: the first asks it to stop, echoes are ignored, and a later one kills. */
 import { constants } from "node:os";
 import { Worker } from "node:worker_threads";
-import { Alarm, currentClock } from "../runtime/clock.js";
+import { currentClock, UnrefAlarm } from "../runtime/clock.js";
 import { afterTurn } from "../runtime/event-loop.js";
 import { ignore } from "../runtime/failures.js";
 
@@ -99,7 +99,7 @@ export function onStopSignal(callback: (signal: NodeJS.Signals) => void): () => 
       stopListening();
     }
     // After a turn, so that an echo which came while the thread was busy is read first.
-    new Alarm(currentClock(), () => afterTurn(endEchoes), false).set(ECHO_MS);
+    new UnrefAlarm(currentClock(), () => afterTurn(endEchoes)).set(ECHO_MS);
     callback(signal);
   }
 

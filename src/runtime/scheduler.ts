@@ -88,22 +88,17 @@ export function serveIn(home: Flow, serve: () => void): void {
     credit = left;
     awaitTurn(home);
     // No stint is to end, which would see to what has yielded.
-    if (!flow) awaitTurn(global);
+    if (!flow && global.queue.length > 0 && !waiting.has(global)) awaitTurn(global);
   }
 }
 
-/** Queues a goroutine behind everything else, or in `flow`. */
-export function scheduleLast(runnable: Runnable, flow = global): void {
-  if (hook?.schedule(runnable)) return;
-  currentFlow();
-  flow.queue.push(runnable);
-  requestDispatch();
-}
-
-/** Queues a goroutine that yields. One that only heeds `shouldYield` keeps its place. */
+/** Queues a goroutine behind everything else. One that only heeds `shouldYield` keeps its place. */
 export function scheduleYielding(runnable: Runnable): void {
-  scheduleLast(runnable, toldToYield && current ? (current.old ? hogs : current) : global);
+  if (hook?.schedule(runnable)) return;
+  const flow = currentFlow();
+  (toldToYield ? (flow.old ? hogs : flow) : global).queue.push(runnable);
   toldToYield &&= false;
+  requestDispatch();
 }
 
 /**
@@ -147,9 +142,8 @@ function arrive(): Flow {
 function awaitTurn(flow: Flow, now = realNow()): void {
   // Each time, since a post can be lost: workerd drops those of a request that is over.
   postTurn();
-  if (waiting.has(flow)) return;
+  if (!waiting.has(flow)) flow.readAt = now;
   waiting.add(flow);
-  flow.readAt = now;
 }
 
 function postTurn(): void {
@@ -180,11 +174,7 @@ function serveNext(left: number): void {
 
 function beginStint(flow: Flow): void {
   current = flow;
-  settled.then(awaitQuiet);
-}
-
-function awaitQuiet(): void {
-  afterMicrotasks(onQuiet);
+  settled.then(() => afterMicrotasks(onQuiet));
 }
 
 function onQuiet(): void {

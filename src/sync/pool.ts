@@ -1,5 +1,5 @@
 import { checkFunction, checkLimit, checkOptions } from "../runtime/arguments.js";
-import { Alarm, currentClock } from "../runtime/clock.js";
+import { currentClock, UnrefAlarm } from "../runtime/clock.js";
 
 /** Long enough to bridge a lull in traffic, short enough that a spike's memory comes back. */
 const IDLE_MS = 10_000;
@@ -22,7 +22,7 @@ export class Pool<T> {
   readonly #max: number;
   /** Oldest first. */
   readonly #idle: { item: T; dropAt: number }[] = [];
-  #alarm: Alarm | undefined;
+  #alarm: UnrefAlarm | undefined;
 
   /** @param create Makes an object when none is idle. */
   constructor(create: () => T, options: PoolOptions<T> = {}) {
@@ -50,7 +50,7 @@ export class Pool<T> {
       // Times read from one clock mean nothing on the next.
       this.#dropUntil(Infinity);
       this.#alarm?.clear();
-      this.#alarm = new Alarm(clock, () => this.#sweep(clock.now()), false);
+      this.#alarm = new UnrefAlarm(clock, () => this.#sweep(clock.now()));
     }
     if (this.#idle.length >= this.#max) return;
     const now = clock.now();

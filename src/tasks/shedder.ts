@@ -17,6 +17,8 @@ const HOPELESS_ODDS = 3;
 const RESERVE = 4;
 /** With fewer tasks lost or waiting, a queue is more likely bad luck than overload. */
 const EXCESS = 20;
+/** What is left of a loss after each run. So losses reach `EXCESS` at one for every five runs. */
+const FADING = 0.99;
 /** A pause in the arrivals is expected to go on for this many times as long as it has lasted. */
 const LULL = 3;
 /** A task that has waited for this part of its time has been harmed by the queue. */
@@ -51,7 +53,7 @@ export class Shedder {
   private readonly runs: Run[] = [];
   /** The pool counts as overloaded until then. */
   private overloadedUntil = -Infinity;
-  /** How many tasks this overload has cost. */
+  /** How many tasks waiting has lately cost. */
   private losses = 0;
   private lastSubmittedAt = 0;
 
@@ -67,6 +69,7 @@ export class Shedder {
     const waited = startedAt - submittedAt;
     const kind = this.kindOf(timing) ?? { key, priority, count: 0 };
     kind.count++;
+    this.losses *= FADING;
     if (this.runs.length === HISTORY) this.forgetOne();
     this.runs.push({ kind, budget, waited, ms: now - startedAt, complete: !failed });
     // A task that is too slow by itself says nothing of the queue.
@@ -79,7 +82,7 @@ export class Shedder {
 
   /** A task with this budget has missed its deadline because it had to wait, or has been shed. */
   lost(budget: number, now: number): void {
-    this.losses = now < this.overloadedUntil ? this.losses + 1 : 1;
+    this.losses = Math.min(this.losses + 1, 2 * EXCESS);
     this.overloadedUntil = Math.max(this.overloadedUntil, now + budget);
   }
 

@@ -105,7 +105,7 @@ export function copyNatives(
     const view = copyOfView(original, block);
     put(native, bare && block === undefined ? view.buffer : view);
     if (block !== undefined) {
-      addRepair(cargo, { view, places, bare });
+      addRepair(cargo, { view, at: places, bare });
       cargo.blocks ??= [];
       cargo.blocks.push(block);
     } else if (large) {

@@ -13,7 +13,7 @@ export type Place = [holder: Holder, key: string | number];
 /** A view of a shared block. The receiver puts a copy in its places, or the copy's buffer if `bare`. */
 interface Staged {
   view: ArrayBufferView;
-  places: Place[];
+  at: Place[];
   bare: boolean;
 }
 
@@ -56,7 +56,7 @@ function mend(repair: Repair): void {
   }
   if (!Array.isArray(repair)) {
     const copy = copyOfView(repair.view);
-    for (const [holder, key] of repair.places) holder[key] = repair.bare ? copy.buffer : copy;
+    for (const [holder, key] of repair.at) holder[key] = repair.bare ? copy.buffer : copy;
     return;
   }
   const [error, classIndex, fields] = repair;

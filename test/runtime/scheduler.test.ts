@@ -369,6 +369,20 @@ describe("under load", () => {
     expect(elapsed / 100).toBeLessThan(2.2);
   });
 
+  test("a long sendAll leaves its receiver the time to keep up", async () => {
+    const ch = new Chan(1024, { overflow: "dropOldest" });
+    const received = go(async () => {
+      for await (const _ of ch) work(0.001);
+    });
+    function* values() {
+      for (const value of range(20_000)) yield work(0.01) ?? value;
+    }
+    await ch.sendAll(values());
+    ch.close();
+    await received;
+    expect(ch.dropped).toBe(0);
+  });
+
   test("what a hog starts does not queue among the hogs", async () => {
     let child: unknown;
     await crowd(1, () => {

@@ -77,10 +77,26 @@ test("a pool of two that has had bad luck at 70% load sheds nothing", async () =
   expect(countShed(records)).toBe(0);
 });
 
-test("a pool of two keeps its goodput, though short deadlines keep its queue short", async () => {
-  const config = { ...traffic({ load: 3, budgets: [4] }), size: 2, duration: 8000 };
-  expect(goodput(await offer(config), 2, config.warmUp, config.duration)).toBeGreaterThan(0.9);
+test("rare losses do not add up to an overload", async () => {
+  const task = (random) => ({ ms: 50 * lengths.exponential(random), budget: 500 });
+  const records = await offer({ size: 2, load: 0.7, meanMs: 50, duration: 240_000, task });
+  expect(records.filter(({ outcome }) => outcome === "late").length).toBeGreaterThan(20);
+  expect(countShed(records)).toBe(0);
 });
+
+test.each([
+  [1, 1.5, 5],
+  [2, 1.5, 3.5],
+  [2, 3, 4],
+])(
+  "a pool of %d keeps its goodput at %d times capacity, on a short queue",
+  async (slots, load, budget) => {
+    const settings = { load, budgets: [budget], ignoresCtx: true };
+    const config = { ...traffic(settings), size: slots, duration: 30_000 / slots };
+    const records = await offer(config);
+    expect(goodput(records, slots, config.warmUp, config.duration)).toBeGreaterThan(0.9);
+  },
+);
 
 test("the pool recovers within a second of its backend", async () => {
   const task = (_, now) => ({ ms: now > 1000 && now < 4000 ? 400 : 50, budget: 500 });
