@@ -1,12 +1,13 @@
 /** The position of an item that is in no heap. */
 export const ABSENT = -1;
-/** A heap that has been larger gives its memory back on the way down. */
+/** A heap that has been twice as large gives its memory back on the way down. */
 const KEPT_SLOTS = 1024;
 
 /** A binary heap. Items that remember their position can be moved or removed in logarithmic time. */
 export class Heap<T> {
   first: T | undefined = undefined;
   private items: T[] = [];
+  private oversized = false;
 
   /** @param placed Hears of each item's new position. */
   constructor(
@@ -38,7 +39,12 @@ export class Heap<T> {
       this.first = undefined;
     }
     // V8 does not always shrink an array that is popped.
-    if (items.length === KEPT_SLOTS) this.items = [...items];
+    if (items.length >= 2 * KEPT_SLOTS) {
+      this.oversized = true;
+    } else if (this.oversized && items.length <= KEPT_SLOTS) {
+      this.oversized = false;
+      this.items = [...items];
+    }
     this.placed?.(removed, ABSENT);
     return removed;
   }

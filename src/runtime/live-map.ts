@@ -1,39 +1,42 @@
-/** Up to this many entries, a deleted key is let go at once. */
-const SMALL = 64;
+/** How many times larger each tier is than the last. More makes fewer tiers, with longer chains. */
+const GROWTH = 256;
 
 /**
  * A map for keys that come and go. V8 leaves a deleted entry in its chain until it rebuilds the table,
  * so in a large `Map` one key that keeps coming back costs time in proportion to all the others.
- * Here a key keeps its entry until half of them are idle.
+ * Here keys start in a small table, which is rebuilt often, and those that stay move to larger ones.
  */
 export class LiveMap<K, V extends object> {
-  size = 0;
-  private readonly entries = new Map<K, V | undefined>();
+  private readonly recent = new Map<K, V>();
+  private older: LiveMap<K, V> | undefined = undefined;
+
+  constructor(private readonly room = GROWTH) {}
+
+  get size(): number {
+    return this.recent.size + (this.older?.size ?? 0);
+  }
 
   get(key: K): V | undefined {
-    return this.entries.get(key);
+    return this.recent.get(key) ?? this.older?.get(key);
   }
 
   /** `key` must be absent. */
   add(key: K, value: V): void {
-    this.entries.set(key, value);
-    this.size++;
-  }
-
-  /** `key` must be present. */
-  delete(key: K): void {
-    const { entries } = this;
-    this.size--;
-    if (entries.size <= SMALL) {
-      entries.delete(key);
-      return;
+    const { recent } = this;
+    if (recent.size === this.room) {
+      this.older ??= new LiveMap(this.room * GROWTH);
+      for (const [staying, its] of recent) this.older.add(staying, its);
+      recent.clear();
     }
-    entries.set(key, undefined);
-    if (entries.size <= 2 * this.size) return;
-    for (const [idle, value] of entries) if (value === undefined) entries.delete(idle);
+    recent.set(key, value);
   }
 
+  delete(key: K): void {
+    if (!this.recent.delete(key)) this.older?.delete(key);
+  }
+
+  /** Oldest first. */
   values(): V[] {
-    return [...this.entries.values()].filter((value) => value !== undefined);
+    return [...(this.older?.values() ?? []), ...this.recent.values()];
   }
 }

@@ -23,7 +23,7 @@ class KeyLock<K> extends Mutex {
   }
 }
 
-/** A {@link Mutex} for each key. Keys compare as in a `Map`, and idle ones are forgotten. */
+/** A {@link Mutex} for each key. Keys compare as in a `Map`, and an idle one leaves nothing behind. */
 export class KeyedMutex<K = unknown> {
   readonly #locks = new LiveMap<K, Mutex>();
 

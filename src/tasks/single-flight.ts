@@ -54,7 +54,7 @@ export class SingleFlight<K = unknown, V = unknown> {
 
   /** Makes the next call for `key` start a flight of its own. Those who wait keep the one they have. */
   forget(key: K): void {
-    if (this.#flights.get(key)) this.#flights.delete(key);
+    this.#flights.delete(key);
   }
 
   #takeOff(key: K, fn: (ctx: Context) => unknown, first: Context): WaitQueue {
