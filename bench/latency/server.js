@@ -124,6 +124,22 @@ const stacks = {
       loads: { "8 hogs": loops(8), "a crowd of 10,000": loops(10_000) },
     };
   },
+
+  /** A control: the least that any scheduler must do to serve a crowd in order, two steps a turn. */
+  "a bare queue"() {
+    const queue = [];
+    const pause = () => new Promise((resolve) => queue.push(resolve));
+    function turn() {
+      queue.shift()();
+      queue.shift()();
+      setImmediate(turn);
+    }
+    function crowd() {
+      for (const _ of range(10_000)) forever(() => pause().then(step));
+      turn();
+    }
+    return { handler: plainHandler, loads: { "a crowd of 10,000": crowd } };
+  },
 };
 
 const { handler, loads, lengthenSlices } = await stacks[stack]();

@@ -102,7 +102,7 @@ const beside = (load, stack) => (count) => async () => {
 const peers = ["setImmediate", "effect", ...(spawnSync("go", ["version"]).error ? [] : ["Go"])];
 const loads = {
   "8 hogs": peers,
-  "a crowd of 10,000": peers,
+  "a crowd of 10,000": [...peers, "a bare queue"],
   "a channel pipeline": [],
   "GoPool.map": [],
   "bursts of 5,000 spawns": [],

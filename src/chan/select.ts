@@ -85,7 +85,7 @@ function choose(
   let ready = 0;
   for (let i = 0; i < count; i++) if (cases[i]?.ready()) ready++;
   if (ready > 0) {
-    let skip = ready === 1 ? 0 : Math.floor(Math.random() * ready);
+    let skip = ready === 1 ? 0 : (Math.random() * ready) | 0;
     let chosen = 0;
     while (!cases[chosen]?.ready() || skip-- > 0) chosen++;
     return proceedWith(cases[chosen]?.run(names?.[chosen] ?? chosen));

@@ -97,13 +97,11 @@ class SignalSource implements CancelSource, QueueObserver {
       return;
     }
     hot = this;
-    afterTurn(() => this.#coolDown());
-  }
-
-  #coolDown(): void {
-    hot = undefined;
-    this.#waitsInTurn = 0;
-    this.#stopIfUnused();
+    afterTurn(() => {
+      hot = undefined;
+      this.#waitsInTurn = 0;
+      this.#stopIfUnused();
+    });
   }
 
   #stopIfUnused(): void {
