@@ -1,7 +1,12 @@
 /** The charts of the README, as SVG. */
 import { figure } from "./report.js";
 
-const COLOURS = { gopark: "#0b7285", "p-queue": "#e8590c", bottleneck: "#868e96" };
+const COLOURS = {
+  gopark: "#0b7285",
+  "tuned queue": "#66d9e8",
+  "p-queue": "#e8590c",
+  bottleneck: "#868e96",
+};
 const colourOf = (name) => COLOURS[name] ?? "#adb5bd";
 const text = (x, y, content, attributes = "") =>
   `<text x="${x.toFixed(0)}" y="${y.toFixed(0)}" ${attributes}>${content}</text>`;
@@ -21,7 +26,7 @@ export function latencyChart(title, workloads) {
   let y = 34;
   const parts = workloads.map(({ name, results }) => {
     y += 8;
-    const label = text(16, y + 14, name.replace("a request ", ""));
+    const label = text(16, y + 14, name.replace("a request beside ", ""));
     const bars = Object.entries(results).map(([contender, { median, details }]) => {
       const ms = details["median, ms"];
       y += 21;
@@ -50,7 +55,7 @@ export function goodputChart(title, workloads) {
         const points = loads.map(
           (load, at) => `${xOf(at).toFixed(1)},${yOf(details[load]).toFixed(1)}`,
         );
-        const thickness = contender === "bottleneck" ? 5 : 2.5;
+        const thickness = contender === "bottleneck" || contender === "tuned queue" ? 5 : 2.5;
         return `<polyline points="${points.join(" ")}" fill="none" stroke="${colourOf(contender)}" stroke-width="${thickness}"/>`;
       });
     return [
@@ -71,7 +76,7 @@ export function goodputChart(title, workloads) {
   });
   return svg(title, 296, [
     Object.keys(COLOURS).map((name, at) =>
-      text(16 + at * 80, 50, name, `fill="${colourOf(name)}" font-weight="600"`),
+      text(16 + at * 110, 50, name, `fill="${colourOf(name)}" font-weight="600"`),
     ),
     [0, 50, 100].map((percent) => text(48, yOf(percent) + 4, `${percent}%`, 'text-anchor="end"')),
     panels,

@@ -46,6 +46,21 @@ const stacks = {
       return limiter.schedule(() => work(signal, turn));
     };
   },
+
+  /** A control: knowing the handler, it refuses what cannot finish, and turns the loop once a ms. */
+  "tuned queue"() {
+    const room = size * (Math.floor(DEADLINE_MS / ms / 2) + 1);
+    const live = new AbortController().signal;
+    const waiting = [];
+    let [admitted, steps] = [0, 0];
+    return async () => {
+      if (admitted === room) throw new Error("full");
+      if (++admitted > size) await new Promise((start) => waiting.push(start));
+      await work(live, () => ++steps % 10 === 0 && turn());
+      admitted--;
+      waiting.shift()?.();
+    };
+  },
 };
 
 const handle = await stacks[stack]();

@@ -51,7 +51,10 @@ export default Object.keys(handlers).flatMap((kind) =>
     warmsItself: true,
     rounds: 1,
     contenders: Object.fromEntries(
-      ["gopark", "p-queue", "bottleneck"].map((stack) => [stack, under(stack, kind, connections)]),
+      ["gopark", "tuned queue", "p-queue", "bottleneck"].map((stack) => [
+        stack,
+        under(stack, kind, connections),
+      ]),
     ),
     targets: LOADS.slice(1).map((load) => ({ atLeast: 90, detail: `at ${load}x` })),
   })),
