@@ -47,7 +47,7 @@ const stacks = {
     };
   },
 
-  /** A control: knowing the handler, it refuses what cannot finish, and turns the loop once a ms. */
+  /** A control: it queues half a deadline's worth of tasks at most, and turns the loop once a ms. */
   "tuned queue"() {
     const room = size * (Math.floor(DEADLINE_MS / ms / 2) + 1);
     const live = new AbortController().signal;
